@@ -3,8 +3,8 @@ package client
 import (
 	"os"
 
-	"github.com/perfspewd/perfspewd/internal/shm"
 	"github.com/perfspewd/perfspewd/internal/wire"
+	"github.com/perfspewd/perfspewd/internal/wire/shm"
 )
 
 type share struct {

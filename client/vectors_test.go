@@ -16,9 +16,9 @@ import (
 
 	"github.com/perfspewd/perfspewd/client"
 	"github.com/perfspewd/perfspewd/debuginfo"
-	"github.com/perfspewd/perfspewd/internal/ring"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 	"github.com/perfspewd/perfspewd/internal/wire"
+	"github.com/perfspewd/perfspewd/internal/wire/ring"
 )
 
 var tier = client.Tier{Name: "T", Extension: "lir", Opcodes: []string{"Nop", "Add"}}

@@ -474,7 +474,7 @@ PERFSPEW__HOT unsigned char *perfspew__begin(uint64_t size, uint64_t time, int *
     return perfspew__next();
 }
 
-/* Publishes a frame. internal/ring in perfspewd's source explains the ordering. */
+/* Publishes a frame. internal/wire/ring in perfspewd's source explains the ordering. */
 PERFSPEW__HOT void perfspew__publish(uint64_t size) {
     perfspew__.head += size;
     PERFSPEW__SET(perfspew__.ring->head, perfspew__.head);

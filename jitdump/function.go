@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/perfspewd/perfspewd/debuginfo"
-	"github.com/perfspewd/perfspewd/internal/ehframe"
+	"github.com/perfspewd/perfspewd/internal/objfile/ehframe"
 )
 
 // A Function is a load with the line table and unwind data that belong to it.

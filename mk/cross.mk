@@ -22,7 +22,7 @@ test-cross:
 # The packages whose tests run their own code, not other programs. The daemon's
 # need the real /proc/self, which qemu-user makes up; the guests cover it.
 CROSS_UNITS := client debuginfo examples/shapes feedback/... irfile jitdump lock perfmap \
-	$(addprefix internal/,attach/object check cursor demo/compiler ehframe elfobj inject jitindex mapfile perfdata ring sidefile text wire)
+	$(addprefix internal/,attach/object check cursor daemon/mapfile demo/compiler dumpfile/... inject objfile/... perfdata text wire wire/ring)
 
 test-cross-units: setup-cross
 	GOARCH=arm64 go test -short -vet=off -exec qemu-aarch64-static $(CROSS_UNITS:%=./%)
@@ -31,4 +31,4 @@ test-cross-units: setup-cross
 # Without -trimpath, the packages reuse what the unit tests compiled.
 test-cross-guests: setup-cross
 	$(MAKE) -s dist ARCHES="arm64 riscv64" DIST=build/cross DIST_GOFLAGS=
-	PERFSPEW_DIST=$(CURDIR)/build/cross PERFSPEW_GUESTS=$(GUESTS) go test -count=1 -parallel 3 -timeout 20m -v ./internal/crosstest
+	PERFSPEW_DIST=$(CURDIR)/build/cross PERFSPEW_GUESTS=$(GUESTS) go test -count=1 -parallel 3 -timeout 20m -v ./internal/tests/cross

@@ -12,4 +12,4 @@ bench-writer: build/perfspewd build/bench-writer build/bench-writer-c
 	build/bench-writer
 
 soak: setup
-	go test ./internal/e2e -run 'Soak' -count 1 -timeout 1h -v -soak
+	go test ./internal/tests/e2e -run 'Soak' -count 1 -timeout 1h -v -soak

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/perfspewd/perfspewd/feedback"
-	"github.com/perfspewd/perfspewd/internal/bundle"
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/wire"
 	"github.com/perfspewd/perfspewd/jitdump"
 )
@@ -36,7 +36,7 @@ func fill(b *bundle.Bundle, methods, sites int) {
 	const pid = 1
 	slab := feedback.NewBuilder(make([]byte, 64<<20), 0)
 	dump := jitdump.Header{Version: 1, Machine: wire.HostMachine(), PID: pid}.Append(nil)
-	profile := &stacks.Profile{Event: "cpu-clock", Unit: stacks.Nanoseconds}
+	samples := &profile.Profile{Event: "cpu-clock", Unit: profile.Nanoseconds}
 	for class := range feedback.Class(1000) {
 		check(slab.NameClass(class+1, fmt.Sprint("com.example.shapes.Class", class)))
 	}
@@ -59,12 +59,12 @@ func fill(b *bundle.Bundle, methods, sites int) {
 		dump = load.Append(dump)
 		check(slab.AddLoad(m, feedback.Load{Address: load.Addr, Size: 512}))
 		if i < 10_000 {
-			stack := []*stacks.Location{profile.AddLocation("//anon", load.Addr, load.Name)}
-			profile.Samples = append(profile.Samples, stacks.Sample{PID: pid, Stack: stack, Count: 1 + rand.Int64N(100), Value: 1})
+			stack := []*profile.Location{samples.AddLocation("//anon", load.Addr, load.Name)}
+			samples.Samples = append(samples.Samples, profile.Sample{PID: pid, Stack: stack, Count: 1 + rand.Int64N(100), Value: 1})
 		}
 	}
 	stem := filepath.Join(b.Path(bundle.JITDir), fmt.Sprint("jit-", pid))
 	check(os.WriteFile(stem+feedback.Extension, slab.Bytes(), 0o600))
 	check(os.WriteFile(stem+".dump", dump, 0o600))
-	check(b.Write(bundle.ProfileFile, profile.WritePprof))
+	check(b.Write(bundle.ProfileFile, samples.WritePprof))
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/perfspewd/perfspewd/client"
 	"github.com/perfspewd/perfspewd/internal/daemon"
-	"github.com/perfspewd/perfspewd/internal/spewer"
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/perfspewd/perfspewd/internal/attach"
 	"github.com/perfspewd/perfspewd/internal/daemon"
-	"github.com/perfspewd/perfspewd/internal/spewer"
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/internal/wire"
 	"github.com/perfspewd/perfspewd/perfmap"

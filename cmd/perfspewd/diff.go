@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/perfspewd/perfspewd/internal/bundle"
-	"github.com/perfspewd/perfspewd/internal/diff"
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
+	"github.com/perfspewd/perfspewd/internal/profile/diff"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 
@@ -27,7 +27,7 @@ numbers. Each side is a bundle, or a pprof file merged from several.`,
   perfspewd diff --fail-over 10 --markdown base new >> "$GITHUB_STEP_SUMMARY"`,
 		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var profiles [2]*stacks.Profile
+			var profiles [2]*profile.Profile
 			var loads errgroup.Group
 			for i, path := range args {
 				loads.Go(func() (err error) {

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/perfspewd/perfspewd/feedback"
-	"github.com/perfspewd/perfspewd/internal/bundle"
-	"github.com/perfspewd/perfspewd/internal/findings"
+	"github.com/perfspewd/perfspewd/internal/profile/advice"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 
@@ -36,8 +36,8 @@ also be a daemon's directory or one jit-PID.feedback file, ranked by the counts 
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			for _, kind := range kinds {
-				if !slices.Contains(findings.Kinds, findings.Kind(kind)) {
-					return usageError{fmt.Errorf("--kind %q is not one of %v", kind, findings.Kinds)}
+				if !slices.Contains(advice.Kinds, advice.Kind(kind)) {
+					return usageError{fmt.Errorf("--kind %q is not one of %v", kind, advice.Kinds)}
 				}
 			}
 			debug.SetGCPercent(800) // nearly all that is allocated lives to the end
@@ -55,7 +55,7 @@ also be a daemon's directory or one jit-PID.feedback file, ranked by the counts 
 			}
 
 			if len(kinds) > 0 {
-				report.Findings = slices.DeleteFunc(report.Findings, func(f *findings.Finding) bool { return !slices.Contains(kinds, string(f.Kind)) })
+				report.Findings = slices.DeleteFunc(report.Findings, func(f *advice.Finding) bool { return !slices.Contains(kinds, string(f.Kind)) })
 			}
 			if !asJSON && !cmd.Flags().Changed("top") {
 				top = tableMethods
@@ -73,19 +73,19 @@ also be a daemon's directory or one jit-PID.feedback file, ranked by the counts 
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().UintVar(&top, "top", 0, fmt.Sprintf("show the first `N` methods, or 0 for all (default %d in the table, all in JSON)", tableMethods))
-	cmd.Flags().StringSliceVar(&kinds, "kind", nil, fmt.Sprintf("show only these `KINDS`, of %v", findings.Kinds))
+	cmd.Flags().StringSliceVar(&kinds, "kind", nil, fmt.Sprintf("show only these `KINDS`, of %v", advice.Kinds))
 	return cmd
 }
 
-func loadFindings(path string) (*findings.Report, error) {
+func loadFindings(path string) (*advice.Report, error) {
 	b, err := bundle.Open(path)
 	if errors.Is(err, bundle.ErrNotBundle) {
-		return findings.Load(path, nil)
+		return advice.Load(path, nil)
 	} else if err != nil {
 		return nil, err
 	}
 	profile, noProfile := b.Profile()
-	report, err := findings.Load(b.Path(bundle.JITDir), profile)
+	report, err := advice.Load(b.Path(bundle.JITDir), profile)
 	if err == nil && noProfile != nil {
 		report.Warnings = append(report.Warnings, "ranking without samples: "+noProfile.Error())
 	}

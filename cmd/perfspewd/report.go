@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/perfspewd/perfspewd/internal/bundle"
-	"github.com/perfspewd/perfspewd/internal/report"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
+	"github.com/perfspewd/perfspewd/internal/profile/report"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/perfspewd/perfspewd/internal/daemon"
-	"github.com/perfspewd/perfspewd/internal/slabsaver"
-	"github.com/perfspewd/perfspewd/internal/spewer"
+	"github.com/perfspewd/perfspewd/internal/daemon/slabsaver"
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 

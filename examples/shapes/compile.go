@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/perfspewd/perfspewd/client"
-	"github.com/perfspewd/perfspewd/internal/asm"
+	"github.com/perfspewd/perfspewd/internal/demo/asm"
 )
 
 const (

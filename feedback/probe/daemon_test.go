@@ -15,7 +15,7 @@ import (
 	"github.com/perfspewd/perfspewd/client"
 	"github.com/perfspewd/perfspewd/feedback"
 	"github.com/perfspewd/perfspewd/internal/daemon"
-	"github.com/perfspewd/perfspewd/internal/slabsaver"
+	"github.com/perfspewd/perfspewd/internal/daemon/slabsaver"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 

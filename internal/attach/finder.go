@@ -11,7 +11,7 @@ import (
 
 	"github.com/perfspewd/perfspewd/internal/attach/hook"
 	"github.com/perfspewd/perfspewd/internal/attach/tree"
-	"github.com/perfspewd/perfspewd/internal/jitindex"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 
@@ -206,7 +206,7 @@ func (f *finder) scan(p *process) {
 		if !m.Perms.Execute || m.Inode == 0 {
 			continue
 		}
-		if _, isDump := jitindex.PID(m.Pathname); isDump {
+		if _, isDump := dumpfile.PID(m.Pathname); isDump {
 			dumps = append(dumps, m)
 			continue
 		}

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/perfdata/perftest"
-	"github.com/perfspewd/perfspewd/internal/sidefile"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 	"github.com/perfspewd/perfspewd/internal/wire"
 	"github.com/perfspewd/perfspewd/jitdump"

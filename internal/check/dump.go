@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/perfspewd/perfspewd/internal/jitindex"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/jitdump"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
@@ -58,7 +58,7 @@ var (
 type dumpCheck struct {
 	*Report
 	file   *os.File
-	index  *jitindex.Index
+	index  *dumpfile.Index
 	reader *jitdump.Reader
 
 	loads, tables int
@@ -66,7 +66,7 @@ type dumpCheck struct {
 	debugAt       int64  // the table that perf gives to the next load
 	mappedSize    uint64 // and its unwind data
 	lastTime      uint64
-	paired        []jitindex.Load // those of the index that are still to come
+	paired        []dumpfile.Load // those of the index that are still to come
 	indexes       map[[2]uint64]bool
 	contents      map[uint64]content
 	claims        perfmap.Ranges[bool] // true for code, false for unwind data
@@ -77,7 +77,7 @@ type content struct{ name, code uint64 }
 var seed = maphash.MakeSeed()
 
 func checkDump(r *Report, progress func(done float64)) error {
-	index, err := jitindex.Open(r.Path)
+	index, err := dumpfile.Open(r.Path)
 	if errors.Is(err, jitdump.ErrTorn) || errors.Is(err, jitdump.ErrNotDump) {
 		r.at(0, noHeader, err)
 		return nil
@@ -135,7 +135,7 @@ func (c *dumpCheck) header() {
 			c.at(32, cycles)
 		}
 	}
-	if _, ok := jitindex.PID(c.Path); !ok {
+	if _, ok := dumpfile.PID(c.Path); !ok {
 		c.add(badName)
 	}
 	if c.index.Lost > 0 {
@@ -188,7 +188,7 @@ func (c *dumpCheck) record(record jitdump.Record, offset int64) error {
 		}
 	case *jitdump.Unwind:
 		c.mappedSize = r.MappedSize
-		if size := uint64(len(r.Data)); jitindex.HeaderFirst(r) {
+		if size := uint64(len(r.Data)); dumpfile.HeaderFirst(r) {
 			c.at(offset, headerFirst)
 		} else if size > r.HeaderSize && r.MappedSize < size {
 			c.at(offset, unmapped, r.MappedSize, size)

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/perfspewd/perfspewd/internal/jitindex"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/jitdump"
 )
 
@@ -85,7 +85,7 @@ func (c *dumpCheck) files(l *jitdump.Load, entries []jitdump.DebugEntry, mended 
 		case i > 0 && e.File == entries[i-1].File:
 		case e.File == jitdump.SameFile:
 			once(shorthand, l.Name)
-		case jitindex.Garbage(e.File) || mended && i == 0:
+		case dumpfile.Garbage(e.File) || mended && i == 0:
 			once(garbage, l.Name)
 		case strings.Contains(e.File, ":"):
 			once(colon, e.File)

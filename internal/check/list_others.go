@@ -6,8 +6,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
-	"github.com/perfspewd/perfspewd/internal/sidefile"
 	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/perfmap"
 )

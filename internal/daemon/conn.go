@@ -14,10 +14,10 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/proc"
-	"github.com/perfspewd/perfspewd/internal/ring"
-	"github.com/perfspewd/perfspewd/internal/spewer"
 	"github.com/perfspewd/perfspewd/internal/wire"
+	"github.com/perfspewd/perfspewd/internal/wire/ring"
 )
 
 // Waking the daemon for each function would cost a JIT more than writing it. So

@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
-	"github.com/perfspewd/perfspewd/internal/shm"
 	"github.com/perfspewd/perfspewd/internal/wire"
+	"github.com/perfspewd/perfspewd/internal/wire/shm"
 )
 
 // An Extension is an optional part that reads memory shared by producers.

@@ -3,8 +3,8 @@ package daemon
 import (
 	"errors"
 
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/proc"
-	"github.com/perfspewd/perfspewd/internal/spewer"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/proc"
-	"github.com/perfspewd/perfspewd/internal/spewer"
 )
 
 // A Producer is a process whose files are open. It lasts until the process has

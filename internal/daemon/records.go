@@ -3,7 +3,7 @@ package daemon
 import (
 	"go.uber.org/zap"
 
-	"github.com/perfspewd/perfspewd/internal/spewer"
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 

@@ -5,9 +5,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/perfspewd/perfspewd/internal/ring"
-	"github.com/perfspewd/perfspewd/internal/spewer"
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/wire"
+	"github.com/perfspewd/perfspewd/internal/wire/ring"
 )
 
 // ringBatch is the most that one producer gets written before others have their turn.

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/perfspewd/perfspewd/internal/ehframe"
+	"github.com/perfspewd/perfspewd/internal/objfile/ehframe"
 	"github.com/perfspewd/perfspewd/internal/proc"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/perfspewd/perfspewd/internal/spewer"
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 

@@ -10,15 +10,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/perfspewd/perfspewd/internal/jitindex"
-	"github.com/perfspewd/perfspewd/internal/sidefile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
 
 // A dump is a file of functions, and the process that it was found for.
 type dump struct {
 	found
-	*jitindex.Index // nil if it cannot be read
+	*dumpfile.Index // nil if it cannot be read
 	process         *process
 	marker          *mapping // nil if nobody mapped it
 	stale           bool     // it is an earlier process's
@@ -27,14 +27,14 @@ type dump struct {
 
 // A load is a function's arrival in a space.
 type load struct {
-	*jitindex.Load
+	*dumpfile.Load
 	dump     *dump
 	order    int       // its index in the space
 	function *function // once a sample reaches it
 }
 
 // readFunction reads a load from its dump, and closes the dump read before.
-func (j *job) readFunction(l *load) (jitindex.Function, error) {
+func (j *job) readFunction(l *load) (dumpfile.Function, error) {
 	if j.lastRead != l.dump {
 		j.lastRead.close()
 		j.lastRead = l.dump
@@ -73,7 +73,7 @@ func (j *job) findSources() {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, d := range j.dumps {
 		group.Go(func() error {
-			d.Index, errs[i] = jitindex.Open(d.path)
+			d.Index, errs[i] = dumpfile.Open(d.path)
 			return nil
 		})
 	}

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/perfspewd/perfspewd/internal/jitindex"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/proc"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
@@ -26,7 +26,7 @@ const deletedSuffix = " (deleted)"
 
 // dumpPID returns the number in the name of a dump, which may have been deleted.
 func dumpPID(path string) (uint32, bool) {
-	return jitindex.PID(strings.TrimSuffix(path, deletedSuffix))
+	return dumpfile.PID(strings.TrimSuffix(path, deletedSuffix))
 }
 
 // A found file exists, and is a regular one.
@@ -69,7 +69,7 @@ func endings(path string) iter.Seq[string] {
 
 func (l listing) add(path string) {
 	dump, isDump := dumpPID(path)
-	perfMap, isMap := jitindex.MapPID(path)
+	perfMap, isMap := dumpfile.MapPID(path)
 	if !isDump && !isMap {
 		return
 	}

@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/perfspewd/perfspewd/internal/jitindex"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
 	"github.com/perfspewd/perfspewd/internal/perfdata/perftest"
-	"github.com/perfspewd/perfspewd/internal/sidefile"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 	"github.com/perfspewd/perfspewd/jitdump"
 )
@@ -377,7 +377,7 @@ func TestFullCacheKeepsCounts(t *testing.T) {
 func TestCorpus(t *testing.T) {
 	for _, name := range []string{"dotnet", "dotnet-torn", "jitlink", "julia", "nodejs", "php", "wasmtime"} {
 		path := testenv.Corpus(t, name+".dump")
-		x, err := jitindex.Open(path)
+		x, err := dumpfile.Open(path)
 		testenv.Check(t, err)
 		defer x.Close()
 		b := newBench(t)
@@ -386,7 +386,7 @@ func TestCorpus(t *testing.T) {
 		testenv.Check(t, os.Symlink(path, marker))
 		s.Mmap(pid, x.Loads[0].Time-1, 0x1000, 0x1000, marker)
 		loads := slices.Clone(x.Loads)
-		slices.SortStableFunc(loads, func(a, b jitindex.Load) int { return int(int64(a.Time - b.Time)) })
+		slices.SortStableFunc(loads, func(a, b dumpfile.Load) int { return int(int64(a.Time - b.Time)) })
 		for _, l := range loads {
 			s.Sample(pid, l.Time+1, l.Addr+uint64(l.Size)-1)
 		}

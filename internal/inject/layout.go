@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/perfspewd/perfspewd/internal/elfobj"
+	"github.com/perfspewd/perfspewd/internal/objfile/elfobj"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
 

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/perfspewd/perfspewd/internal/elfobj"
+	"github.com/perfspewd/perfspewd/internal/objfile/elfobj"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 
@@ -31,16 +31,16 @@ var (
 
 // event gathers the samples of one event.
 type event struct {
-	profile   *stacks.Profile
+	profile   *profile.Profile
 	count     int64
-	locations map[string]*stacks.Location // By the line that perf printed.
-	samples   map[string]int              // Indexes, by thread and stack.
+	locations map[string]*profile.Location // By the line that perf printed.
+	samples   map[string]int               // Indexes, by thread and stack.
 }
 
 // header is the first line of a sample.
 type header struct {
 	event *event
-	stacks.Sample
+	profile.Sample
 	frame string // Only without call chains.
 }
 
@@ -58,7 +58,7 @@ type parser struct {
 
 	line    string // The last header: a thread's samples often share theirs.
 	current header
-	stack   []*stacks.Location
+	stack   []*profile.Location
 	key     []byte
 }
 
@@ -119,7 +119,7 @@ func (p *parser) readHeader(raw []byte) bool {
 		return false
 	}
 	p.line = line
-	p.current = header{event: p.event(m[5]), frame: m[6], Sample: stacks.Sample{
+	p.current = header{event: p.event(m[5]), frame: m[6], Sample: profile.Sample{
 		Thread: text.Line(strings.TrimSpace(m[1])), PID: int(number(m[2])), TID: int(number(m[3])), Value: number(m[4]),
 	}}
 	return true
@@ -153,12 +153,12 @@ func (p *parser) event(printed string) *event {
 	name, modifiers := match[1], match[2]
 	i := slices.IndexFunc(p.events, func(e *event) bool { return e.profile.Event == name })
 	if i < 0 {
-		profile := &stacks.Profile{Event: name, Unit: "count", UserOnly: strings.Contains(modifiers, "u") && !strings.Contains(modifiers, "k")}
+		out := &profile.Profile{Event: name, Unit: "count", UserOnly: strings.Contains(modifiers, "u") && !strings.Contains(modifiers, "k")}
 		if strings.HasSuffix(name, "-clock") {
-			profile.Unit = stacks.Nanoseconds
+			out.Unit = profile.Nanoseconds
 		}
 		i = len(p.events)
-		p.events = append(p.events, &event{profile: profile, locations: map[string]*stacks.Location{}, samples: map[string]int{}})
+		p.events = append(p.events, &event{profile: out, locations: map[string]*profile.Location{}, samples: map[string]int{}})
 	}
 	p.byName[printed] = p.events[i]
 	return p.events[i]
@@ -169,7 +169,7 @@ func (p *parser) addFrame(line []byte) {
 	line = bytes.TrimLeft(line, "\t ")
 	// A caller's address follows its call, and may belong to the next line. The
 	// user code that the kernel interrupted is no caller.
-	caller := len(p.stack) > 0 && (p.stack[len(p.stack)-1].Tier != stacks.Kernel || bytes.HasPrefix(line, []byte("ffff")))
+	caller := len(p.stack) > 0 && (p.stack[len(p.stack)-1].Tier != profile.Kernel || bytes.HasPrefix(line, []byte("ffff")))
 	p.key = append(p.key[:0], line...)
 	if caller {
 		p.key = append(p.key, 0)
@@ -179,7 +179,7 @@ func (p *parser) addFrame(line []byte) {
 		object, offset, symbol := parseFrame(string(line))
 		name, known := p.names[symbol]
 		if !known {
-			name = text.Line(stacks.Demangle(symbol))
+			name = text.Line(profile.Demangle(symbol))
 			p.names[symbol] = name
 		}
 		if caller && offset > 0 {
@@ -200,7 +200,7 @@ func parseFrame(line string) (object string, offset uint64, symbol string) {
 	address, rest, _ := strings.Cut(line, " ")
 	offset, _ = strconv.ParseUint(address, 16, 64)
 	start := -1
-	for _, opening := range []string{" (/", " ([", " (" + stacks.JITObjects} {
+	for _, opening := range []string{" (/", " ([", " (" + profile.JITObjects} {
 		start = max(start, strings.LastIndex(rest, opening))
 	}
 	if start < 0 {

@@ -10,13 +10,13 @@ import (
 	"os/exec"
 	"syscall"
 
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
 )
 
 // Recording is what perf found in a perf.data.
 type Recording struct {
-	Profiles []*stacks.Profile // One per event, the one with most samples first.
-	Lost     int64             // Records that the kernel had no room for.
+	Profiles []*profile.Profile // One per event, the one with most samples first.
+	Lost     int64              // Records that the kernel had no room for.
 }
 
 // Read runs `perf script` in dir, which relative names in the recording start from.

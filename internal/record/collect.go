@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/perfspewd/perfspewd/feedback"
-	"github.com/perfspewd/perfspewd/internal/bundle"
+	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/inject"
-	"github.com/perfspewd/perfspewd/internal/sidefile"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
 

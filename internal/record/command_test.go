@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/perfspewd/perfspewd/internal/bundle"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 

@@ -8,12 +8,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/perfspewd/perfspewd/internal/bundle"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/perfscript"
-	"github.com/perfspewd/perfspewd/internal/report"
+	"github.com/perfspewd/perfspewd/internal/profile"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
+	"github.com/perfspewd/perfspewd/internal/profile/report"
 	"github.com/perfspewd/perfspewd/internal/srcline"
-	"github.com/perfspewd/perfspewd/internal/stacks"
 )
 
 // maxProblems keeps a test suite's thousand processes from filling the page.
@@ -72,12 +72,12 @@ func (s *session) inject() ([]inject.Process, error) {
 	return result.Processes, os.Remove(s.rawData())
 }
 
-func (s *session) readProfile() (*stacks.Profile, error) {
+func (s *session) readProfile() (*profile.Profile, error) {
 	recording, err := perfscript.Read(s.perf, s.bundle.Dir, bundle.PerfDataFile)
 	if err != nil {
 		return nil, err
 	}
-	p := &stacks.Profile{Event: "cpu-clock", Unit: stacks.Nanoseconds}
+	p := &profile.Profile{Event: "cpu-clock", Unit: profile.Nanoseconds}
 	if len(recording.Profiles) > 0 {
 		p = recording.Profiles[0]
 	}

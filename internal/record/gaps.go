@@ -4,7 +4,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
 )
 
 const (
@@ -15,9 +15,9 @@ const (
 )
 
 // explainGaps warns of each runtime that ran with less than its full switch.
-func (s *session) explainGaps(p *stacks.Profile) {
+func (s *session) explainGaps(p *profile.Profile) {
 	ran := func(object string) bool {
-		return slices.ContainsFunc(p.Locations, func(l *stacks.Location) bool { return path.Base(l.Object) == object })
+		return slices.ContainsFunc(p.Locations, func(l *profile.Location) bool { return path.Base(l.Object) == object })
 	}
 	if s.agent == "" && ran("libjvm.so") && !slices.Contains(s.bundle.Warnings, noAgent) {
 		s.warn(noAgent)
@@ -27,7 +27,7 @@ func (s *session) explainGaps(p *stacks.Profile) {
 	}
 	// A helper script or a start-up is not worth a word.
 	const leastPercent = 5
-	var nameless, all stacks.Cost
+	var nameless, all profile.Cost
 	for i := range p.Samples {
 		sample := &p.Samples[i]
 		all.Add(sample)

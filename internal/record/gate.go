@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/perfspewd/perfspewd/internal/child"
+	"github.com/perfspewd/perfspewd/internal/proc/child"
 )
 
 // The command starts as a copy of this program that waits until perf and the

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/perfspewd/perfspewd/internal/bundle"
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
@@ -135,7 +135,7 @@ func (j *job) start(cmd *exec.Cmd) *exec.Cmd {
 	return cmd
 }
 
-func (j *job) profile() *stacks.Profile {
+func (j *job) profile() *profile.Profile {
 	j.Helper()
 	p, err := bundle.LoadProfile(filepath.Join(j.dir, "out"))
 	testenv.Check(j, err)
@@ -154,10 +154,10 @@ func (j *job) checkNamed(name string) {
 	j.Helper()
 	var named, unnamed int64
 	for _, s := range j.profile().Samples {
-		has := func(l *stacks.Location) bool {
+		has := func(l *profile.Location) bool {
 			return l.JIT() && strings.Contains(l.Frames[len(l.Frames)-1].Function.Name+" "+l.Frames[0].Function.Name, name)
 		}
-		if s.Stack[0].Tier == stacks.Unnamed {
+		if s.Stack[0].Tier == profile.Unnamed {
 			unnamed += s.Count
 		} else if slices.ContainsFunc(s.Stack, has) {
 			named += s.Count

@@ -15,10 +15,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/perfspewd/perfspewd/internal/attach"
-	"github.com/perfspewd/perfspewd/internal/bundle"
 	"github.com/perfspewd/perfspewd/internal/daemon"
-	"github.com/perfspewd/perfspewd/internal/report"
-	"github.com/perfspewd/perfspewd/internal/slabsaver"
+	"github.com/perfspewd/perfspewd/internal/daemon/slabsaver"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
+	"github.com/perfspewd/perfspewd/internal/profile/report"
 	"github.com/perfspewd/perfspewd/internal/wire"
 	"github.com/perfspewd/perfspewd/lock"
 )

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/perfspewd/perfspewd/internal/bundle"
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
@@ -33,8 +33,8 @@ func TestSwitchesKeepTheUsersOwn(t *testing.T) {
 
 func TestPythonWithoutNamesIsExplained(t *testing.T) {
 	for callers, want := range map[string]int{"main": 1, "py::hot:/hot.py": 0} {
-		p := &stacks.Profile{}
-		p.Samples = []stacks.Sample{{Count: 1, Value: 1, Stack: []*stacks.Location{
+		p := &profile.Profile{}
+		p.Samples = []profile.Sample{{Count: 1, Value: 1, Stack: []*profile.Location{
 			p.AddLocation("/bin/python", 1, "_PyEval_EvalFrameDefault"), p.AddLocation("jit/1.so", 1, callers),
 		}}}
 		s := &session{Options: Options{Notify: func(string) {}}, bundle: &bundle.Bundle{}}

@@ -15,9 +15,9 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/perfspewd/perfspewd/internal/daemon"
+	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/proc"
-	"github.com/perfspewd/perfspewd/internal/sidefile"
 	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/lock"
 	"github.com/perfspewd/perfspewd/perfmap"

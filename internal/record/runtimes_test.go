@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/perfspewd/perfspewd/internal/bundle"
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
@@ -19,7 +19,7 @@ func TestJVM(t *testing.T) {
 	testenv.Contains(t, stderr, "-Dmine=1", "Hot.mix", "% named", "stays unnamed")
 	j.checkNamed("Hot.")
 	j.checkLine("Hot.mix", "Hot.java")
-	if !slices.ContainsFunc(j.profile().Locations, func(l *stacks.Location) bool {
+	if !slices.ContainsFunc(j.profile().Locations, func(l *profile.Location) bool {
 		return len(l.Frames) == 2 && l.Frames[0].Function.Name == "Hot.mix" && l.Frames[1].Function.Name == "Hot.hot" && l.Frames[1].Line == 9
 	}) {
 		t.Error("Hot.mix is nowhere inlined at line 9")

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/perfspewd/perfspewd/internal/bundle"
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 )
 
 const (
@@ -48,7 +48,7 @@ func (s *sources) place(file string) string {
 }
 
 // placeNative copies the files of the remaining lines, which binaries name.
-func (s *sources) placeNative(p *stacks.Profile) {
+func (s *sources) placeNative(p *profile.Profile) {
 	for _, l := range p.Locations {
 		for _, frame := range l.Frames {
 			if frame.File == "" {

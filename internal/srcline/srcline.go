@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/perfspewd/perfspewd/internal/stacks"
+	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 
@@ -27,7 +27,7 @@ const (
 // site is a sampled instruction and what is known of it so far.
 type site struct {
 	address  uint64
-	location *stacks.Location
+	location *profile.Location
 	position
 	calls []call // Outermost first.
 }
@@ -45,11 +45,11 @@ type call struct {
 
 // Resolve fills in the frames of p's locations. Relative objects lie in dir.
 // It returns an error for each object whose DWARF it could not use.
-func Resolve(p *stacks.Profile, dir string) []error {
+func Resolve(p *profile.Profile, dir string) []error {
 	var objects []string
-	byObject := map[string][]*stacks.Location{}
+	byObject := map[string][]*profile.Location{}
 	for _, l := range p.Locations {
-		if l.Symbol != "" && l.Tier != stacks.Kernel {
+		if l.Symbol != "" && l.Tier != profile.Kernel {
 			if byObject[l.Object] == nil {
 				objects = append(objects, l.Object)
 			}
@@ -83,7 +83,7 @@ func Resolve(p *stacks.Profile, dir string) []error {
 	return failures
 }
 
-func (s *site) apply(p *stacks.Profile) {
+func (s *site) apply(p *profile.Profile) {
 	l, at := s.location, s.position
 	l.Frames = l.Frames[:0]
 	for _, c := range slices.Backward(s.calls) {
@@ -93,7 +93,7 @@ func (s *site) apply(p *stacks.Profile) {
 	l.Frames = append(l.Frames, p.Frame(l, l.Symbol, at.file, at.line))
 }
 
-func resolveObject(path string, locations []*stacks.Location) ([]site, error) {
+func resolveObject(path string, locations []*profile.Location) ([]site, error) {
 	file, err := elf.Open(path)
 	if err != nil {
 		return nil, nil // Such as [vdso], or a binary that the job deleted.
@@ -217,7 +217,7 @@ func (r *resolver) name(entry *dwarf.Entry) string {
 	const maxHops = 4 // Corrupt DWARF can form a cycle.
 	for range maxHops {
 		if mangled, ok := entry.Val(dwarf.AttrLinkageName).(string); ok {
-			return stacks.Demangle(mangled)
+			return profile.Demangle(mangled)
 		}
 		if name, ok := entry.Val(dwarf.AttrName).(string); ok {
 			return name

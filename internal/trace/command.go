@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/perfspewd/perfspewd/internal/child"
 	"github.com/perfspewd/perfspewd/internal/daemon"
-	"github.com/perfspewd/perfspewd/internal/spewer"
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
+	"github.com/perfspewd/perfspewd/internal/proc/child"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 

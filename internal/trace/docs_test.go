@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/perfspewd/perfspewd/internal/abi"
 	"github.com/perfspewd/perfspewd/internal/testenv"
+	"github.com/perfspewd/perfspewd/internal/trace/abi"
 )
 
 func read(t *testing.T, path string) string {

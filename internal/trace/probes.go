@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/perfspewd/perfspewd/internal/abi"
 	"github.com/perfspewd/perfspewd/internal/text"
+	"github.com/perfspewd/perfspewd/internal/trace/abi"
 )
 
 // function is a probe that is switched on.

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/perfspewd/perfspewd/internal/shm"
+	"github.com/perfspewd/perfspewd/internal/wire/shm"
 )
 
 // The format of a JIT's trace memory, as include/perfspew_trace.h declares it.

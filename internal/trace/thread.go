@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/perfspewd/perfspewd/internal/abi"
+	"github.com/perfspewd/perfspewd/internal/trace/abi"
 )
 
 // Thread names a thread; TID is as its own process sees it.

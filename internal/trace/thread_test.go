@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/perfspewd/perfspewd/internal/abi"
 	"github.com/perfspewd/perfspewd/internal/testenv"
+	"github.com/perfspewd/perfspewd/internal/trace/abi"
 )
 
 func testFunctions(t testing.TB) []*function {

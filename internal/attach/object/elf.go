@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/perfspewd/perfspewd/internal/cursor"
-	"github.com/perfspewd/perfspewd/internal/ehframe"
+	"github.com/perfspewd/perfspewd/internal/objfile/ehframe"
 )
 
 const sectionHeaderSize = 64

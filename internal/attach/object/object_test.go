@@ -20,7 +20,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/perfspewd/perfspewd/debuginfo"
-	"github.com/perfspewd/perfspewd/internal/ehframe"
+	"github.com/perfspewd/perfspewd/internal/objfile/ehframe"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 

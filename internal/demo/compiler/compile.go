@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/perfspewd/perfspewd/internal/asm"
+	"github.com/perfspewd/perfspewd/internal/demo/asm"
 )
 
 const (

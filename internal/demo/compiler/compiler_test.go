@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/perfspewd/perfspewd/internal/asm"
+	"github.com/perfspewd/perfspewd/internal/demo/asm"
 	"github.com/perfspewd/perfspewd/internal/demo/program"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )

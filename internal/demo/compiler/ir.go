@@ -10,7 +10,7 @@ import (
 	"go/token"
 	"strings"
 
-	"github.com/perfspewd/perfspewd/internal/asm"
+	"github.com/perfspewd/perfspewd/internal/demo/asm"
 )
 
 // An Opcode is an operation of the IR, and an index into OpcodeNames.
