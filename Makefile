@@ -3,6 +3,8 @@
 
 export CGO_ENABLED := 0
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/perfspewd
+# Tests that root starts also run these as a plain user, to whom its home is closed.
+RUNTIMES ?= $(if $(filter 0,$(shell id -u)),/var/cache/perfspewd,$(CACHE))/runtimes
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror
 FUZZTIME ?= 5m

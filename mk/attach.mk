@@ -7,5 +7,5 @@ bench-attach: build/perfspewd
 	@scripts/install-packages scripts/packages/bench-attach.txt
 	go run ./bench/attach
 
-test-runtimes-attach: $(addprefix $(CACHE)/runtimes/,julia numba openjdk python)
+test-runtimes-attach: $(addprefix $(RUNTIMES)/,julia numba openjdk python)
 	go test -count=1 -tags runtimes -run 'Julia|Runtimes/(julia|numba|openjdk|python)' -v ./internal/attach

@@ -28,7 +28,7 @@ build/%/libperfspew-jvmti.so: $(AGENT_FILES)
 RUNTIME_TESTS += test-runtimes-jvm
 CONDA_openjdk := openjdk=25
 
-test-runtimes-jvm: $(CACHE)/runtimes/openjdk
+test-runtimes-jvm: $(RUNTIMES)/openjdk
 	PATH="$</lib/jvm/bin:$$PATH" go test -count=1 ./agents/...
 
 BENCHES += bench-jvm

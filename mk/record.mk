@@ -1,7 +1,6 @@
 # `make test-runtimes` tests the runtimes that Debian lacks, from conda-forge.
 # Other parts add their targets to RUNTIME_TESTS.
 
-RUNTIMES = $(CACHE)/runtimes
 export PERFSPEW_RUNTIMES = $(RUNTIMES)
 
 CONDA_dotnet := dotnet-sdk=10
@@ -9,7 +8,7 @@ CONDA_nodejs := nodejs=26
 CONDA_python := python=3.15
 CONDA_ruby := ruby=4
 
-$(CACHE)/runtimes/%:
+$(RUNTIMES)/%:
 	@command -v micromamba >/dev/null || { echo "Installing $* needs micromamba: see https://mamba.readthedocs.io"; exit 1; }
 	@echo "Installing $(or $(CONDA_$*),$*) from conda-forge in $@"
 	micromamba create -q -y -p $@ -c conda-forge --override-channels $(or $(CONDA_$*),$*)

@@ -31,9 +31,12 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 		return nil, 0, err
 	}
 
-	s.askRuntimes()
+	switches, err := s.host.SwitchOn(s.private)
+	if err != nil {
+		return nil, 0, err
+	}
 	env := append(os.Environ(), "PERFSPEW_SOCKET="+s.daemon.Socket())
-	command, err := startGated(path, argv, append(env, s.runtimeEnv(s.hooksDir())...))
+	command, err := startGated(path, argv, append(env, switches...))
 	if err != nil {
 		return nil, 0, err
 	}

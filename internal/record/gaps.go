@@ -1,41 +1,42 @@
 package record
 
 import (
-	"path"
 	"slices"
 
 	"github.com/perfspewd/perfspewd/internal/profile"
+	"github.com/perfspewd/perfspewd/internal/runtimes"
 )
 
-const (
-	noAgent = "JVM code has names but no lines, as " + agentName + " is neither beside this program nor in ../lib/perfspewd; install the .deb or the tarball, or run make"
-	noNode  = "JavaScript has no names, as this node would print V8's log on stdout in a folder that it cannot write to; run it in a writable one"
-	// The kernel finds a trampoline only by the frame pointers of the C code that it calls.
-	noPython = "Python functions have no names; that takes Python 3.12 or later, and --perf-arg=--call-graph=dwarf if it was built without frame pointers"
-)
-
-// explainGaps warns of each runtime that ran with less than its full switch.
+// explainGaps lets each runtime that ran say what the profile lacks.
 func (s *session) explainGaps(p *profile.Profile) {
-	ran := func(object string) bool {
-		return slices.ContainsFunc(p.Locations, func(l *profile.Location) bool { return path.Base(l.Object) == object })
-	}
-	if s.agent == "" && ran("libjvm.so") && !slices.Contains(s.bundle.Warnings, noAgent) {
-		s.warn(noAgent)
-	}
-	if s.nodeLogsToStdout && ran("node") {
-		s.warn(noNode)
-	}
-	// A helper script or a start-up is not worth a word.
-	const leastPercent = 5
-	var nameless, all profile.Cost
+	type costs struct{ unnamed, bare profile.Cost }
+	var all profile.Cost
+	ran := map[*runtimes.Runtime]*costs{}
 	for i := range p.Samples {
 		sample := &p.Samples[i]
 		all.Add(sample)
-		if sample.Owner().InterpretsPython() {
-			nameless.Add(sample)
+		for _, l := range sample.Stack {
+			r := runtimes.Of(l.Object)
+			if r == nil {
+				continue
+			}
+			if ran[r] == nil {
+				ran[r] = &costs{}
+			}
+			if owner := sample.Owner(); owner.Tier == profile.Unnamed {
+				ran[r].unnamed.Add(sample)
+			} else if r.Interprets(owner.Symbol) {
+				ran[r].bare.Add(sample)
+			}
+			break
 		}
 	}
-	if nameless.Percent(all) >= leastPercent {
-		s.warn(noPython)
+	for _, r := range runtimes.All {
+		if c := ran[r]; c != nil && r.Advise != nil {
+			advice := r.Advise(s.host, runtimes.Gap{Unnamed: c.unnamed.Percent(all), Bare: c.bare.Percent(all)})
+			if advice != "" && !slices.Contains(s.bundle.Warnings, advice) {
+				s.warn("%s", advice)
+			}
+		}
 	}
 }

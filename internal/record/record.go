@@ -19,6 +19,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/daemon/slabsaver"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/profile/report"
+	"github.com/perfspewd/perfspewd/internal/runtimes"
 	"github.com/perfspewd/perfspewd/internal/wire"
 	"github.com/perfspewd/perfspewd/lock"
 )
@@ -44,7 +45,7 @@ type Result struct {
 // session is one recording.
 type session struct {
 	Options
-	host
+	host    *runtimes.Host
 	perf    string
 	bundle  *bundle.Bundle
 	sources *sources
@@ -59,7 +60,7 @@ type session struct {
 
 // open checks all that it can before anything runs. The caller closes the session.
 func open(options Options) (_ *session, err error) {
-	s := &session{Options: options, host: host{agent: findAgent()}, signals: make(chan os.Signal, 1)}
+	s := &session{Options: options, host: runtimes.NewHost(), signals: make(chan os.Signal, 1)}
 	if s.perf, err = findPerf(); err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func open(options Options) (_ *session, err error) {
 		return nil, fmt.Errorf("%w; perf maps need a writable /tmp, such as --tmpfs /tmp:exec in a container", err)
 	}
 	s.undo = append(s.undo, func() { os.RemoveAll(s.private) })
-	if err := installHooks(s.private); err != nil {
+	if err := os.Chmod(s.private, 0o755); err != nil { // The command may change its user.
 		return nil, err
 	}
 	s.daemon, err = daemon.Start(daemon.Options{Socket: filepath.Join(s.private, "socket"),
@@ -142,8 +143,6 @@ func (s *session) stopDaemon() {
 		s.bundle.LostFunctions, s.daemon = int64(s.daemon.Status().Totals.Lost), nil
 	}
 }
-
-func (s *session) hooksDir() string { return filepath.Join(s.private, "hooks") }
 
 // rawData is perf's own file, before the JIT code in it has names.
 func (s *session) rawData() string { return s.bundle.Path(filepath.Join(bundle.JITDir, "raw.data")) }

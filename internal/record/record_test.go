@@ -3,7 +3,6 @@ package record
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -17,18 +16,6 @@ func TestExplainDenial(t *testing.T) {
 	testenv.Contains(t, explainDenial(unix.EACCES, 4).Error(), "is 4", "sysctl kernel.perf_event_paranoid=2")
 	testenv.Contains(t, explainDenial(unix.EPERM, 2).Error(), "--cap-add PERFMON")
 	testenv.Contains(t, explainDenial(unix.ENOSYS, 0).Error(), "no perf events")
-}
-
-func TestSwitchesKeepTheUsersOwn(t *testing.T) {
-	t.Setenv("PYTHONPATH", "lib:{hooks}")
-	t.Setenv("PHP_INI_SCAN_DIR", "")
-	t.Setenv("DOTNET_PerfMapEnabled", "3")
-	env := host{}.runtimeEnv("/h")
-	for setting, want := range map[string]bool{"PYTHONPATH=/h:lib:{hooks}": true, "PHP_INI_SCAN_DIR=/h": true, "DOTNET_PerfMapEnabled=1": false} {
-		if slices.Contains(env, setting) != want {
-			t.Errorf("%s in %q is not %v", setting, env, want)
-		}
-	}
 }
 
 func TestPythonWithoutNamesIsExplained(t *testing.T) {

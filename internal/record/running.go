@@ -18,6 +18,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/proc"
+	"github.com/perfspewd/perfspewd/internal/runtimes"
 	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/lock"
 	"github.com/perfspewd/perfspewd/perfmap"
@@ -151,11 +152,11 @@ func (s *session) loadAgent(t *target) bool {
 	if args, _ := t.fs.CmdLine(); !slices.Contains(args, "-XX:+PreserveFramePointer") && !t.hasEnv("-XX:+PreserveFramePointer") {
 		s.warn("this JVM was not started with -XX:+PreserveFramePointer, so its callers are missing or wrong")
 	}
-	if s.agent == "" {
-		s.warn(noAgent)
+	if s.host.Agent == "" {
+		s.warn(runtimes.NoAgent)
 		return false
 	}
-	err := t.jcmd("return code: 0", "JVMTI.agent_load", `"`+s.agent+`"`, s.daemon.Socket())
+	err := t.jcmd("return code: 0", "JVMTI.agent_load", `"`+s.host.Agent+`"`, s.daemon.Socket())
 	if err != nil {
 		s.warn("the JVM did not load the agent, so its code has no lines: %v", err)
 	}

@@ -1,0 +1,58 @@
+// Package runtimes holds all that is known of each language runtime, in one
+// file for each: the switch that makes it name its code, and what to tell the
+// user when it does not.
+package runtimes
+
+import (
+	"path"
+	"slices"
+)
+
+// A Runtime is a program that generates code. All fields but Name are optional.
+type Runtime struct {
+	// Name is the word for it on the command line.
+	Name string
+	// Binaries are patterns for the base name of the file that holds it.
+	Binaries []string
+	// Interpreter are patterns for the native functions in which it runs a program without compiling it.
+	Interpreter []string
+
+	// Switch returns the variables that make it name its code. It never turns a JIT on or off.
+	Switch func(*Host) []Setting
+	// Advise says what a profile lacks and how to get it, or returns "".
+	Advise func(*Host, Gap) string
+}
+
+// All lists the runtimes.
+var All = []*Runtime{&node, &jvm, &python, &ruby, &dotnet, &erlang, &php, &julia}
+
+// Of returns the runtime that a binary holds, or nil.
+func Of(object string) *Runtime {
+	for _, r := range All {
+		if matches(r.Binaries, path.Base(object)) {
+			return r
+		}
+	}
+	return nil
+}
+
+// Interprets reports whether a native function is the runtime's interpreter.
+func (r *Runtime) Interprets(symbol string) bool { return matches(r.Interpreter, symbol) }
+
+func matches(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name) // The patterns are ours.
+		return matched
+	})
+}
+
+// A Gap is what the processes of one runtime lack, in percent of a profile's samples.
+type Gap struct {
+	// Unnamed samples are in generated code without a name.
+	Unnamed float64
+	// Bare samples are in the interpreter, with none of the program's functions on the stack.
+	Bare float64
+}
+
+// worthAWord is the least Gap to speak of: a helper script or a start-up is below it.
+const worthAWord = 5
