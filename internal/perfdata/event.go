@@ -22,8 +22,12 @@ const (
 // An Event is one of the things that were counted, with the layout of its records.
 type Event struct {
 	layout
-	monotonic bool
-	attr, ids []byte
+	kind                        uint32
+	config, flags, registerMask uint64
+	fixedPeriod                 uint64 // of samples that carry none
+	name, fullName              string
+	monotonic                   bool
+	attr, ids                   []byte
 }
 
 // layout says where a record's fields are. An offset of zero means absent.
@@ -31,7 +35,7 @@ type layout struct {
 	sampleType, readFormat, branchType uint64
 	userRegs                           int
 
-	ip, pid, time, id, fixedEnd int // from the start of a sample
+	ip, pid, time, id, period, fixedEnd int // from the start of a sample
 
 	trailerSize                        int // the sample_id that ends other records
 	trailerPID, trailerTime, trailerID int // back from the end of those
@@ -44,7 +48,17 @@ func newEvent(attr, ids []byte) *Event {
 	flags := word(40)
 	e := &Event{attr: attr, ids: ids, monotonic: flags&flagUseClockID != 0 && le.Uint32(full[92:]) == unix.CLOCK_MONOTONIC}
 	e.sampleType, e.readFormat, e.branchType = word(24), word(32), word(72)
-	e.userRegs = bits.OnesCount64(word(80))
+	e.kind, e.config, e.flags, e.registerMask = le.Uint32(full[:]), word(8), flags, word(80)
+	e.userRegs = bits.OnesCount64(e.registerMask)
+	// At a frequency, the kernel gives a clock a fixed period, and others one that varies.
+	switch rate := max(word(16), 1); {
+	case flags&unix.PerfBitFreq == 0:
+		e.fixedPeriod = rate
+	case e.Clock():
+		e.fixedPeriod = max(1e9/rate, 1)
+	default:
+		e.fixedPeriod = 1
+	}
 
 	next := recordHeaderSize
 	field := func(bit uint64) int {
@@ -62,7 +76,7 @@ func newEvent(attr, ids []byte) *Event {
 	}
 	field(unix.PERF_SAMPLE_STREAM_ID)
 	field(unix.PERF_SAMPLE_CPU)
-	field(unix.PERF_SAMPLE_PERIOD)
+	e.period = field(unix.PERF_SAMPLE_PERIOD)
 	e.fixedEnd = next
 
 	if flags&flagSampleIDAll != 0 {
@@ -83,11 +97,12 @@ func (f *File) indexEvents() error {
 	if len(f.Events) == 0 {
 		return errors.New("the recording describes no events")
 	}
+	f.nameEvents()
 	first, uniform := f.Events[0], true
 	for _, e := range f.Events {
 		uniform = uniform && e.layout == first.layout
 	}
-	if uniform {
+	if uniform && (len(f.Events) == 1 || first.id == 0) {
 		return nil
 	}
 	f.byID = map[uint64]*Event{}

@@ -34,6 +34,7 @@ const (
 const (
 	featureArch       = 6
 	featureCmdline    = 11
+	featureEventDesc  = 12
 	featureAuxtrace   = 18
 	featureDirFormat  = 24
 	featureCompressed = 27
@@ -68,7 +69,7 @@ type File struct {
 	zstd     bool
 	cuts     []int64 // where each part after the first starts
 
-	byID map[uint64]*Event // nil if all events have one layout
+	byID map[uint64]*Event // nil if there is one event, or no id
 }
 
 type section struct{ offset, size uint64 }

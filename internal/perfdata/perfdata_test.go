@@ -223,13 +223,15 @@ func TestSampleFields(t *testing.T) {
 	f := open(t, r.File())
 	records := scanAll(t, f).records
 	var got Sample
+	sameEvent := cmp.Comparer(func(a, b *Event) bool { return a == b })
 	for i, want := range []Sample{
-		{PID: 7, Time: 100},
-		{PID: 8, Time: 200, IP: 0xaa, Callchain: words(0xb1, 0xb2), Branches: words(0xc1, 0xc2, 0), Registers: words(0xd1, 0xd2), Stack: words(0xe1)},
-		{PID: 8, Time: 300, Callchain: words(0xf1)},
+		{Event: f.Events[0], PID: 7, Time: 100, Period: 1000},
+		{Event: f.Events[1], PID: 8, Time: 200, IP: 0xaa, Period: 1, Callchain: words(0xb1, 0xb2),
+			Branches: words(0xc1, 0xc2, 0), Registers: words(0xd1, 0xd2), Stack: words(0xe1)},
+		{Event: f.Events[1], PID: 8, Time: 300, Callchain: words(0xf1)},
 	} {
 		testenv.Check(t, f.Sample(records[i], &got))
-		if diff := cmp.Diff(want, got); diff != "" || f.Time(records[i]) != want.Time {
+		if diff := cmp.Diff(want, got, sameEvent); diff != "" || f.Time(records[i]) != want.Time {
 			t.Errorf("record %d, at time %d: %s", i, f.Time(records[i]), diff)
 		}
 	}
@@ -326,6 +328,7 @@ func FuzzFile(f *testing.F) {
 				_ = file.Sample(r, new(Sample))
 				_, _ = r.Mapping()
 				_, _ = r.Task()
+				_, _ = r.Lost()
 				if clock := r.CycleClock(); clock != nil {
 					clock.Time(1)
 				}

@@ -14,10 +14,13 @@ type Type uint32
 // The kernel's types come first, then those that perf adds.
 const (
 	TypeMmap              Type = 1
+	TypeLost              Type = 2
 	TypeComm              Type = 3
+	TypeExit              Type = 4
 	TypeFork              Type = 7
 	TypeSample            Type = 9
 	TypeMmap2             Type = 10
+	TypeLostSamples       Type = 13
 	TypeDeferredCallchain Type = 22
 
 	typeHeaderAttr    Type = 64
@@ -145,26 +148,46 @@ func (f *File) AppendMapping(dst []byte, m Mapping, timestamp uint64) []byte {
 	return dst
 }
 
-// A Task is a FORK or COMM record.
+// A Task is a FORK, EXIT or COMM record.
 type Task struct {
-	PID uint32
+	PID, TID uint32
 	// Parent is the process that forked; it equals PID for a thread. It is zero
-	// in a COMM, and for a process that ran before the recording.
+	// in a COMM or an EXIT, and for a process that ran before the recording.
 	Parent uint32
+	// ParentTID is the thread that forked, whose name the new one takes.
+	ParentTID uint32
 	// Exec says that the process has started a new program.
 	Exec bool
+	// Name is the thread's new name, in a COMM.
+	Name string
 }
 
-// Task decodes a record of TypeFork or TypeComm.
+// Task decodes a record of TypeFork, TypeExit or TypeComm.
 func (r Record) Task() (Task, error) {
 	c := r.body()
-	t, second, flagged := Task{PID: c.U32()}, c.U32(), r.misc()&miscExec != 0
+	t, flagged := Task{PID: c.U32()}, r.misc()&miscExec != 0
 	if r.Type() == TypeComm {
-		t.Exec = flagged
-	} else if !flagged {
-		t.Parent = second
+		t.TID, t.Name, t.Exec = c.U32(), string(c.CString()), flagged
+		return t, malformed(&c)
+	}
+	parent := c.U32()
+	t.TID = c.U32()
+	if thread := c.U32(); r.Type() == TypeFork && !flagged {
+		t.Parent, t.ParentTID = parent, thread
 	}
 	return t, malformed(&c)
+}
+
+// Lost decodes a record of TypeLost or TypeLostSamples: how many records the
+// kernel had no room for, or how many samples the hardware dropped. At its end
+// perf repeats the first as the second, so take the larger sum and do not add them.
+func (r Record) Lost() (uint64, error) {
+	c := r.body()
+	if r.Type() == TypeLost {
+		c.U64() // the event's id
+	}
+	n := c.U64()
+	return n, malformed(&c)
 }
 
 // A CycleClock turns the CPU's cycle counter into the recording's timestamps.

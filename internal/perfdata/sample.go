@@ -14,8 +14,11 @@ const BranchSize = 24
 // A Sample holds the fields of a sample that can point at user code. The slices
 // are little-endian 64-bit words within the record.
 type Sample struct {
-	PID      uint32
+	Event    *Event
+	PID, TID uint32
 	Time, IP uint64
+	// Period is how much of the event the sample stands for.
+	Period uint64
 
 	Callchain, Branches, Registers, Stack []byte
 }
@@ -26,7 +29,7 @@ const variableFields = unix.PERF_SAMPLE_CALLCHAIN | unix.PERF_SAMPLE_BRANCH_STAC
 // Sample decodes a record of TypeSample or TypeDeferredCallchain into s.
 func (f *File) Sample(r Record, s *Sample) error {
 	e := f.event(r)
-	*s = Sample{}
+	*s = Sample{Event: e, Period: e.fixedPeriod}
 	if r.Type() == TypeDeferredCallchain {
 		return f.deferredCallchain(r, e, s)
 	}
@@ -37,7 +40,10 @@ func (f *File) Sample(r Record, s *Sample) error {
 		s.IP = le.Uint64(r[e.ip:])
 	}
 	if e.pid != 0 {
-		s.PID = le.Uint32(r[e.pid:])
+		s.PID, s.TID = le.Uint32(r[e.pid:]), le.Uint32(r[e.pid+4:])
+	}
+	if e.period != 0 {
+		s.Period = le.Uint64(r[e.period:])
 	}
 	if e.time != 0 {
 		s.Time = le.Uint64(r[e.time:])
@@ -95,12 +101,14 @@ func (e *Event) skipCounts(c *cursor.Cursor) {
 func (f *File) deferredCallchain(r Record, e *Event, s *Sample) error {
 	c := r.body()
 	c.U64() // cookie
+	s.Period = 0
 	s.Callchain = array(&c, c.U64(), 8)
 	if c.Err() != nil || c.Len() < e.trailerSize {
 		return ErrMalformed
 	}
 	if e.trailerPID != 0 {
-		s.PID, s.Time = le.Uint32(r[len(r)-e.trailerPID:]), f.Time(r)
+		thread := r[len(r)-e.trailerPID:]
+		s.PID, s.TID, s.Time = le.Uint32(thread), le.Uint32(thread[4:]), f.Time(r)
 	}
 	return nil
 }
