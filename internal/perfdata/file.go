@@ -1,5 +1,6 @@
 // Package perfdata reads perf.data as `perf record` writes it, to a file or a
 // pipe, compressed or not, and writes a copy with records added or removed.
+// It puts records in the order of time, and thins a recording as it is made.
 // It decodes what locates user code, and leaves everything else as bytes.
 package perfdata
 
@@ -32,13 +33,15 @@ const (
 
 // The features (HEADER_*) that this package looks into.
 const (
-	featureArch       = 6
-	featureCmdline    = 11
-	featureEventDesc  = 12
-	featureAuxtrace   = 18
-	featureDirFormat  = 24
-	featureCompressed = 27
-	featureClockData  = 29
+	featureTracingData = 1
+	featureRelease     = 4
+	featureArch        = 6
+	featureCmdline     = 11
+	featureEventDesc   = 12
+	featureAuxtrace    = 18
+	featureDirFormat   = 24
+	featureCompressed  = 27
+	featureClockData   = 29
 )
 
 var le = binary.LittleEndian
@@ -49,7 +52,7 @@ var ErrNotPerfData = errors.New("not a perf.data file")
 // ErrDirectory means that the samples are spread over a directory of files.
 var ErrDirectory = errors.New("recordings made with `perf record --threads` are not supported; record without it")
 
-// A File is an open recording. It may be scanned any number of times.
+// A File is an open recording. Unless it is a stream, it may be scanned any number of times.
 type File struct {
 	// Pipe says that the headers are records in the stream (`perf record -o -`).
 	Pipe bool
@@ -62,6 +65,7 @@ type File struct {
 	Progress func(bytes int64) error
 
 	r        io.ReaderAt
+	live     io.Reader // in place of r, for a stream
 	size     int64
 	budget   uint64 // what is left of maxMetadata
 	data     section
@@ -135,6 +139,14 @@ func (f *File) reader(s section) *io.SectionReader {
 	return io.NewSectionReader(f.r, int64(s.offset), int64(s.size))
 }
 
+// records returns the bytes of the records, as they are stored.
+func (f *File) records() io.Reader {
+	if f.live != nil {
+		return f.live
+	}
+	return f.reader(f.data)
+}
+
 func (f *File) openFile(c *cursor.Cursor) error {
 	entrySize, attrs := c.U64(), readSection(c)
 	f.data = readSection(c)
@@ -192,36 +204,6 @@ func (f *File) readFeature(entry section) ([]byte, error) {
 	}
 	f.Unfinished = true
 	return nil, nil
-}
-
-// openPipe reads the header records, which come before the first sample.
-func (f *File) openPipe() error {
-	f.Pipe, f.data = true, section{pipeHeaderSize, uint64(f.size) - pipeHeaderSize}
-	s := newScanner(f.reader(f.data))
-	for r := s.Next(); r != nil && r.Type() != TypeSample && !r.compressed(); r = s.Next() {
-		if r.Type() != typeHeaderAttr && r.Type() != typeHeaderFeature {
-			continue
-		}
-		if err := f.spend(uint64(len(r))); err != nil {
-			return err
-		}
-		body := bytes.Clone(r[recordHeaderSize:])
-		c := cursor.New(body)
-		if r.Type() == typeHeaderFeature {
-			if feature := c.U64(); feature < featureCount {
-				f.features[feature] = c.Rest()
-			}
-			continue
-		}
-		c.U32() // the event's type
-		size := int(c.U32())
-		if size < minAttrSize || size > len(body) {
-			return fmt.Errorf("the event at offset %d is damaged", s.Offset()+pipeHeaderSize)
-		}
-		f.Events = append(f.Events, newEvent(body[:size], body[size:]))
-	}
-	f.zstd = f.features[featureCompressed] != nil
-	return s.Err()
 }
 
 // Compressed reports whether the recording was made with -z.

@@ -28,6 +28,7 @@ const (
 	TypeFinishedRound Type = 68
 	TypeAuxtraceInfo  Type = 70
 	typeAuxtrace      Type = 71
+	typeEventUpdate   Type = 78
 	TypeTimeConv      Type = 79
 	typeHeaderFeature Type = 80
 	typeCompressed    Type = 81
@@ -117,8 +118,6 @@ func (r Record) Mapping() (Mapping, error) {
 
 // AppendMapping adds an MMAP2 record for this recording to dst.
 func (f *File) AppendMapping(dst []byte, m Mapping, timestamp uint64) []byte {
-	e := f.Events[0]
-	pathSize := (len(m.Path) + 8) &^ 7
 	misc, prot := uint16(unix.PERF_RECORD_MISC_USER), uint32(unix.PROT_READ)
 	if m.Exec {
 		prot |= unix.PROT_EXEC
@@ -132,20 +131,8 @@ func (f *File) AppendMapping(dst []byte, m Mapping, timestamp uint64) []byte {
 	} else {
 		le.PutUint64(identity[8:], m.Inode)
 	}
-	thread := uint64(m.PID)<<32 | uint64(m.PID)
-
-	dst = le.AppendUint16(le.AppendUint32(dst, uint32(TypeMmap2)), misc)
-	dst = le.AppendUint16(dst, uint16(72+pathSize+e.trailerSize))
-	for _, word := range []uint64{thread, m.Start, m.Size, m.Offset} {
-		dst = le.AppendUint64(dst, word)
-	}
-	dst = le.AppendUint32(le.AppendUint32(append(dst, identity[:]...), prot), unix.MAP_PRIVATE)
-	dst = append(append(dst, m.Path...), make([]byte, pathSize-len(m.Path)+e.trailerSize)...)
-	if f.Timed() {
-		le.PutUint64(dst[len(dst)-e.trailerPID:], thread)
-		le.PutUint64(dst[len(dst)-e.trailerTime:], timestamp)
-	}
-	return dst
+	return appendRecord(dst, TypeMmap2, misc, appendWords(nil, pair(m.PID, m.PID), m.Start, m.Size, m.Offset), identity[:],
+		appendWords(nil, pair(prot, unix.MAP_PRIVATE)), padded(m.Path), f.trailer(m.PID, m.PID, timestamp))
 }
 
 // A Task is a FORK, EXIT or COMM record.

@@ -25,7 +25,7 @@ type Edit struct {
 // pipe-mode recording stays one; for any other, w must be an io.WriterAt too.
 func (f *File) Rewrite(w io.Writer, edits []Edit, end int64) error {
 	if f.Pipe {
-		if _, err := w.Write(le.AppendUint64([]byte(Magic), pipeHeaderSize)); err != nil {
+		if _, err := w.Write(appendPipeMagic(nil)); err != nil {
 			return err
 		}
 		_, err := f.copyRecords(w, edits, end)
@@ -51,11 +51,15 @@ func (f *File) Rewrite(w io.Writer, edits []Edit, end int64) error {
 		return err
 	}
 
+	_, err = seeker.WriteAt(f.fileHeader(attrs, data, present), 0)
+	return err
+}
+
+func (f *File) fileHeader(attrs, data section, present [featureCount / 8]byte) []byte {
 	header := le.AppendUint64([]byte(Magic), fileHeaderSize)
 	header = le.AppendUint64(header, attrs.size/uint64(len(f.Events)))
 	header = section{}.append(data.append(attrs.append(header)))
-	_, err = seeker.WriteAt(append(header, present[:]...), 0)
-	return err
+	return append(header, present[:]...)
 }
 
 // appendEvents adds each event's ids, then the table of attributes.

@@ -56,13 +56,18 @@ func (f *File) Sample(r Record, s *Sample) error {
 	return malformed(&c)
 }
 
-func (e *Event) readVariable(c *cursor.Cursor, s *Sample) {
+// fieldOffsets say where some of a sample's fields of variable size start.
+type fieldOffsets struct{ chain, afterChain, registers int }
+
+func (e *Event) readVariable(c *cursor.Cursor, s *Sample) (at fieldOffsets) {
 	if e.sampleType&unix.PERF_SAMPLE_READ != 0 {
 		e.skipCounts(c)
 	}
+	at.chain = c.Offset()
 	if e.sampleType&unix.PERF_SAMPLE_CALLCHAIN != 0 {
 		s.Callchain = array(c, c.U64(), 8)
 	}
+	at.afterChain = c.Offset()
 	if e.sampleType&unix.PERF_SAMPLE_RAW != 0 {
 		c.Bytes(uint64(c.U32()))
 	}
@@ -76,6 +81,7 @@ func (e *Event) readVariable(c *cursor.Cursor, s *Sample) {
 			array(c, n, 8)
 		}
 	}
+	at.registers = c.Offset()
 	if e.sampleType&unix.PERF_SAMPLE_REGS_USER != 0 && c.U64() != 0 {
 		s.Registers = array(c, uint64(e.userRegs), 8)
 	}
@@ -84,6 +90,7 @@ func (e *Event) readVariable(c *cursor.Cursor, s *Sample) {
 			s.Stack = stack[:min(c.U64(), uint64(len(stack)))]
 		}
 	}
+	return at
 }
 
 func (e *Event) skipCounts(c *cursor.Cursor) {

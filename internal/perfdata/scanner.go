@@ -34,7 +34,9 @@ func newScanner(in io.Reader) *Scanner {
 // or the scanner's.
 func (f *File) Scan(visit func(*Scanner) error) error {
 	if !f.zstd {
-		return f.scanRange(0, int64(f.data.size), visit)
+		s := newScanner(f.records())
+		s.progress = f.Progress
+		return s.run(visit)
 	}
 	in := f.stream()
 	defer in.Close()

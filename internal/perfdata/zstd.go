@@ -15,7 +15,7 @@ const maxWindow = 128 << 20
 // stream returns the bytes of a compressed recording's records.
 func (f *File) stream() io.ReadCloser {
 	r, w := io.Pipe()
-	in := newScanner(f.reader(f.data))
+	in := newScanner(f.records())
 	in.progress = f.Progress
 	go func() { w.CloseWithError(expand(w, in)) }()
 	return r
@@ -66,6 +66,10 @@ func (e *expander) Read(p []byte) (int, error) {
 			}
 		default:
 			if _, err := e.out.Write(r); err != nil {
+				return 0, err
+			}
+			// A stream's reader must not wait for the buffer to fill.
+			if err := e.out.Flush(); err != nil {
 				return 0, err
 			}
 		}

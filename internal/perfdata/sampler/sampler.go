@@ -1,0 +1,192 @@
+// Package sampler samples a process and its descendants with perf_event_open(2),
+// and gives the records as `perf record -o -` would. Each sample has the kernel's
+// call chain, the user's registers and a copy of the stack.
+package sampler
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/perfspewd/perfspewd/internal/perfdata"
+)
+
+// Frequency is the samples in a second of CPU time. It is not round, so that
+// sampling does not keep step with timers.
+const Frequency = 999
+
+// tick is the longest time between two rounds. A record is in order, and so
+// delivered, after two.
+const tick = 20 * time.Millisecond
+
+// A Sampler is a running recording. Read it to its end, or Close it.
+type Sampler struct {
+	headers *perfdata.File
+	attr    unix.PerfEventAttr
+	rings   []*ring
+	events  []int
+	queue   *queue
+	wake    int // an eventfd, which ends the draining
+	done    chan struct{}
+
+	// twice is nil unless a thread can have two events on a CPU.
+	twice    *duplicates
+	stripped atomic.Int64
+}
+
+// Command samples a process from its next exec on, which its main thread must call.
+func Command(pid int) (*Sampler, error) {
+	return start(func(s *Sampler) ([]byte, error) {
+		s.attr.Bits |= unix.PerfBitEnableOnExec
+		return nil, s.follow(pid)
+	})
+}
+
+// Running samples all threads of a process from now on.
+func Running(pid int) (*Sampler, error) {
+	return start(func(s *Sampler) ([]byte, error) {
+		s.twice = &duplicates{}
+		if err := s.followThreads(pid); err != nil {
+			return nil, err
+		}
+		// What changes from here on is in the rings, so the description misses nothing.
+		if err := s.each(unix.PERF_EVENT_IOC_ENABLE); err != nil {
+			return nil, err
+		}
+		return describeProcess(s.headers, pid)
+	})
+}
+
+// start has attach open the events and return the records that precede theirs.
+func start(attach func(*Sampler) ([]byte, error)) (_ *Sampler, err error) {
+	s := &Sampler{queue: newQueue(), done: make(chan struct{})}
+	if s.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			s.release()
+			unix.Close(s.wake)
+		}
+	}()
+	if s.rings, err = openRings(); err != nil {
+		return nil, err
+	}
+	s.attr = newAttr(len(s.rings[0].data))
+	if s.headers, err = perfdata.Describe(attrBytes(s.attr)); err != nil {
+		return nil, err
+	}
+	head := s.headers.AppendPipeHeaders(nil)
+	if !s.headers.Events[0].UserOnly() {
+		head = s.headers.AppendKernelMapping(head, kernelText())
+	}
+	before, err := attach(s)
+	if err != nil {
+		return nil, err
+	}
+	s.queue.add(func(dst []byte) []byte { return perfdata.AppendRound(append(append(dst, head...), before...)) })
+	go s.run()
+	return s, nil
+}
+
+// Read gives the recording. After Stop it reaches an end.
+func (s *Sampler) Read(p []byte) (int, error) { return s.queue.Read(p) }
+
+// Stop ends the sampling. What has been sampled can still be read.
+func (s *Sampler) Stop() error {
+	_, err := unix.Write(s.wake, []byte{7: 1})
+	return err
+}
+
+// Close ends the sampling, drops what has not been read, and frees all.
+func (s *Sampler) Close() error {
+	err := s.Stop()
+	s.queue.end(os.ErrClosed)
+	<-s.done
+	return errors.Join(err, unix.Close(s.wake))
+}
+
+// Stripped returns how many samples have no stack copy because the reader lagged.
+func (s *Sampler) Stripped() int64 { return s.stripped.Load() }
+
+// run does nothing but empty the rings, which hold about a tenth of a second.
+func (s *Sampler) run() {
+	defer close(s.done)
+	defer s.release()
+	// The thread ends with the goroutine, and takes its priority along.
+	runtime.LockOSThread()
+	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), -20) // Only the privileged may.
+
+	waits := []unix.PollFd{{Fd: int32(s.wake), Events: unix.POLLIN}}
+	for _, r := range s.rings {
+		waits = append(waits, unix.PollFd{Fd: int32(r.fd), Events: unix.POLLIN})
+	}
+	unsettled := false
+	for waits[0].Revents == 0 {
+		if _, err := unix.Poll(waits, int(tick.Milliseconds())); err != nil && !errors.Is(err, unix.EINTR) {
+			s.queue.end(fmt.Errorf("wait for samples: %w", err))
+			return
+		}
+		// One empty round delivers the last records; more would only wake the reader.
+		fresh := s.pending()
+		if fresh || unsettled {
+			s.queue.add(s.drain)
+		}
+		unsettled = fresh
+	}
+	err := s.each(unix.PERF_EVENT_IOC_DISABLE)
+	s.queue.add(s.drain)
+	s.queue.add(s.appendUntoldLosses)
+	s.queue.end(err)
+}
+
+func (s *Sampler) pending() bool {
+	for _, r := range s.rings {
+		if r.pending() {
+			return true
+		}
+	}
+	return false
+}
+
+// drain appends one round to the queue.
+func (s *Sampler) drain(queue []byte) []byte {
+	for _, r := range s.rings {
+		r.each(func(record span) {
+			switch kind := perfdata.Type(record.word(0)); {
+			case kind != perfdata.TypeSample:
+				s.twice.observe(kind, record)
+				queue = record.appendTo(queue, 0, record.size())
+			case !s.twice.repeats(r.cpu, record):
+				lagging := len(queue) > maxWithStacks
+				if queue = appendSample(queue, record, !lagging); lagging {
+					s.stripped.Add(1)
+				}
+			}
+		})
+	}
+	return perfdata.AppendRound(queue)
+}
+
+// appendUntoldLosses speaks for the kernel, which tells of a loss only before
+// the next record that it has room for.
+func (s *Sampler) appendUntoldLosses(queue []byte) []byte {
+	for _, r := range s.rings {
+		if r.room < uint64(s.attr.Sample_stack_user) {
+			queue = s.headers.AppendLost(queue, 1)
+		}
+	}
+	return queue
+}
+
+func (s *Sampler) release() {
+	for _, fd := range s.events {
+		unix.Close(fd)
+	}
+	closeRings(s.rings)
+}
