@@ -15,13 +15,19 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 
+type injectOptions struct {
+	addrspace.Options
+	inject.Target
+}
+
 func newInjectCommand() *cobra.Command {
-	var opts inject.Options
+	var opts injectOptions
 	var verbose int
 	cmd := &cobra.Command{
 		Use:   "inject",
@@ -61,7 +67,7 @@ func searchDirs(dirs []string) []string {
 	return dirs
 }
 
-func runInject(cmd *cobra.Command, opts inject.Options, verbose bool) error {
+func runInject(cmd *cobra.Command, opts injectOptions, verbose bool) error {
 	opts.Dirs = searchDirs(opts.Dirs)
 	if opts.Input == "-" {
 		opts.Input, opts.Stdin = "standard input", cmd.InOrStdin()
@@ -82,7 +88,7 @@ func runInject(cmd *cobra.Command, opts inject.Options, verbose bool) error {
 	stderr := cmd.ErrOrStderr()
 	bar := newProgress("injecting")
 	opts.Context, opts.Progress, opts.Flush = ctx, bar.set, flushDaemon
-	result, err := inject.Run(opts)
+	result, err := inject.Run(opts.Options, opts.Target)
 	bar.clear()
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/inject"
 )
 
 // checkRecording returns the reports of the files that the recording leads to.
 func checkRecording(r *Report, opts Options) ([]*Report, error) {
-	result, err := inject.Survey(inject.Options{Input: r.Path, Dirs: opts.Dirs, Progress: opts.Progress})
+	result, err := inject.Survey(addrspace.Options{Input: r.Path, Dirs: opts.Dirs, Progress: opts.Progress})
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 )
 
 // cacheForNamespace puts an object into perf's build-id cache if its process
@@ -16,7 +18,7 @@ func cacheForNamespace(o *object, path string) error {
 	if ours, _ := os.Readlink("/proc/self/ns/mnt"); err != nil || theirs == ours {
 		return nil //nolint:nilerr // The process has exited.
 	}
-	if _, visible := stat(filepath.Join(rootOf(o.process.PID), o.path)); visible {
+	if _, err := os.Stat(filepath.Join(addrspace.RootOf(o.process.PID), o.path)); err == nil {
 		return nil
 	}
 	cache := os.Getenv("PERF_BUILDID_DIR")

@@ -1,35 +1,24 @@
-// Package inject names the JIT code in a perf recording. It writes the
-// functions that the samples can reach to ELF files, and a copy of the
-// recording with mappings of those files added.
-//
-// It reads the recording three times: for its processes and their mappings,
-// for the addresses in its samples, and to copy it.
+// Package inject names the JIT code in a perf recording, for stock perf. It
+// writes the functions that the samples can reach to ELF files, and a copy of
+// the recording with mappings of those files added.
 package inject
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"path/filepath"
+	"slices"
 
-	"github.com/perfspewd/perfspewd/internal/perfdata"
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 )
 
-// Options say what to read and where to write.
-type Options struct {
-	// Input is the recording. If Stdin is set, it is read instead.
-	Input string
-	Stdin io.Reader
+// A Target says where to write.
+type Target struct {
 	// Output is the new recording. If Stdout is set, it is written instead,
 	// which only a pipe-mode recording allows.
 	Output string
 	Stdout io.Writer
-
-	// Dirs are searched, with their subdirectories, for dumps and perf maps
-	// that the recording does not lead to.
-	Dirs []string
 
 	// ObjectDir gets the ELF files; the default is Output + ".jit".
 	ObjectDir string
@@ -37,15 +26,8 @@ type Options struct {
 	// absolute path. perf opens a relative one from where it runs.
 	ObjectPrefix string
 	// SourcePath, if set, replaces the path of each source or IR file that the
-	// ELF files refer to. It is called once for each process and file.
+	// ELF files refer to. It is called once for each file.
 	SourcePath func(file string) string
-
-	// Flush, if set, is called before any dump of our daemon's is read.
-	Flush func()
-	// Progress, if set, is told how much of the work is done, from 0 to 1.
-	Progress func(done float64)
-	// Context, if set, cancels the run, which then leaves nothing behind.
-	Context context.Context
 }
 
 // Result says what a run found.
@@ -60,7 +42,7 @@ type Result struct {
 	// Lost counts the functions that our daemon knows to be missing from its dumps.
 	Lost uint64
 	// Problems lists what was wrong with the inputs.
-	Problems []Problem
+	Problems []addrspace.Problem
 }
 
 // A Process is one pid of the recording, and the files that belong to it.
@@ -94,83 +76,73 @@ func (r Result) Warnings() (warnings []string) {
 	return warnings
 }
 
-// job is the state of one run.
-type job struct {
-	Options
-	input *os.File
-	file  *perfdata.File
-	*recording
-
-	dumps    []*dump
-	lastRead *dump // the only one that may be open
-	filter   addressFilter
-	objects  objectDir
-	refusal  *Problem // why Run cannot go on
-	result   Result
+// Run reads a recording and writes the new one. On an error it leaves no output.
+func Run(source addrspace.Options, target Target) (Result, error) {
+	if err := target.resolve(); err != nil {
+		return Result{}, err
+	}
+	// It is read for its processes, for the addresses in its samples, and to copy it.
+	source.Passes, source.SpoolDir = 3, filepath.Dir(target.ObjectDir) // /tmp may be memory.
+	r, err := addrspace.Open(source)
+	if err != nil {
+		return Result{}, err
+	}
+	defer r.Close()
+	u, err := Reach(r)
+	if err != nil {
+		return Result{}, err
+	}
+	return u.Write(target)
 }
 
-// Run reads a recording and writes the new one. On an error it leaves no output.
-func Run(opts Options) (Result, error) {
-	j := &job{Options: opts}
-	defer j.close()
-	if err := j.checkPaths(); err != nil {
+// Write writes the ELF files and the new recording. On an error it leaves no output.
+func (g *Usage) Write(target Target) (Result, error) {
+	if !g.File.Timed() && g.needsMappings() {
+		g.RefuseUntimed()
+	}
+	if g.Refusal != nil {
+		return Result{}, errors.New(g.Refusal.String())
+	}
+	if err := write(g, target); err != nil {
 		return Result{}, err
 	}
-	if err := j.read(3); err != nil {
-		return Result{}, err
-	}
-	if !j.file.Timed() && j.needsMappings() {
-		j.refuseUntimed()
-	}
-	if j.refusal != nil {
-		return Result{}, errors.New(j.refusal.String())
-	}
-	if err := j.write(); err != nil {
-		return Result{}, err
-	}
-	return j.finish(), nil
+	return g.result(), nil
 }
 
 // Survey reads a recording as Run does, and writes nothing. Its problems
 // include those that only `perf inject --jit` has.
-func Survey(opts Options) (Result, error) {
-	j := &job{Options: opts}
-	defer j.close()
-	if err := j.read(2); err != nil {
+func Survey(source addrspace.Options) (Result, error) {
+	source.Passes = 2
+	r, err := addrspace.Open(source)
+	if err != nil {
 		return Result{}, err
 	}
-	j.predictStock()
-	return j.finish(), nil
-}
-
-func (j *job) read(passes int) error {
-	j.Context = cmp.Or(j.Context, context.Background())
-	err := j.open(passes)
-	if err == nil {
-		j.recording, err = readRecording(j.file)
-	}
-	if err == nil {
-		j.checkRecording()
-		j.findSources()
-		err = j.reach()
-	}
+	defer r.Close()
+	u, err := Reach(r)
 	if err != nil {
-		return fmt.Errorf("%s: %w", j.Input, err)
+		return Result{}, err
 	}
-	return nil
+	u.predictStock()
+	return u.result(), nil
 }
 
-func (j *job) close() {
-	if j.input != nil {
-		j.input.Close()
+// Reach finds every function that a sample leads to.
+func Reach(r *addrspace.Recording) (*Usage, error) {
+	u := newUsage(r)
+	if err := u.reach(); err != nil {
+		return nil, fmt.Errorf("%s: %w", r.Input, err)
 	}
-	j.lastRead.close()
+	return u, nil
 }
 
-func (j *job) finish() Result {
-	r := j.result
-	for _, p := range j.sortedProcesses() {
-		r.Processes = append(r.Processes, p.Process)
+func (g *Usage) result() Result {
+	r := Result{Loads: g.Loads, Samples: g.samples, Lost: g.Lost, Problems: slices.Concat(g.Problems, g.problems)}
+	for _, process := range g.Processes() {
+		p := *g.tally(process)
+		for _, d := range process.Dumps {
+			p.Dumps = append(p.Dumps, d.Path)
+		}
+		r.Processes = append(r.Processes, p)
 		r.Functions += p.Functions
 		r.JITSamples += p.JITSamples
 		r.NamedSamples += p.NamedSamples

@@ -261,7 +261,7 @@ func TestBundleThatTravels(t *testing.T) {
 	opts := s.save()
 	opts.ObjectDir, opts.ObjectPrefix = s.path("bundle/jit"), "jit"
 	opts.SourcePath = func(file string) string { return "saved" + file }
-	result, err := Run(opts)
+	result, err := run(opts)
 	testenv.Check(t, err)
 	s.want(result, []string{"line break"})
 	object, err := os.ReadFile(s.path("bundle/" + s.mappings()[2]))
@@ -279,22 +279,22 @@ func (s *scene) files() (names []string) {
 }
 
 func TestFailureLeavesEverythingAsItWas(t *testing.T) {
-	for want, change := range map[string]func(*scene, *Options){
-		"would replace an input":  func(s *scene, o *Options) { o.Output = s.dir + "/./perf.data" },
-		dumpName + ": the output": func(s *scene, o *Options) { o.Output = s.path(dumpName) },
-		"regular file":            func(s *scene, o *Options) { o.Output = s.dir },
-		"no such file":            func(s *scene, o *Options) { o.Input = s.path("absent") },
-		"not a perf.data":         func(s *scene, o *Options) { o.Input = s.path(dumpName) },
-		"to a pipe":               func(_ *scene, o *Options) { o.Stdout = new(bytes.Buffer) },
-		"-k mono": func(s *scene, _ *Options) {
+	for want, change := range map[string]func(*scene, *options){
+		"would replace an input":  func(s *scene, o *options) { o.Output = s.dir + "/./perf.data" },
+		dumpName + ": the output": func(s *scene, o *options) { o.Output = s.path(dumpName) },
+		"regular file":            func(s *scene, o *options) { o.Output = s.dir },
+		"no such file":            func(s *scene, o *options) { o.Input = s.path("absent") },
+		"not a perf.data":         func(s *scene, o *options) { o.Input = s.path(dumpName) },
+		"to a pipe":               func(_ *scene, o *options) { o.Stdout = new(bytes.Buffer) },
+		"-k mono": func(s *scene, _ *options) {
 			s.Events[0].Attr.Clockid = unix.CLOCK_MONOTONIC_RAW
 			s.save()
 		},
-		"damaged": func(s *scene, _ *Options) {
+		"damaged": func(s *scene, _ *options) {
 			s.Add(unix.PERF_RECORD_SAMPLE, 0)
 			s.save()
 		},
-		"canceled": func(s *scene, o *Options) {
+		"canceled": func(s *scene, o *options) {
 			ctx, cancel := context.WithCancel(t.Context())
 			o.Context, o.Progress = ctx, func(float64) {
 				if _, err := os.Stat(s.path("ours.data.jit")); err == nil {
@@ -309,7 +309,7 @@ func TestFailureLeavesEverythingAsItWas(t *testing.T) {
 		opts := s.save()
 		change(s, &opts)
 		before := s.files()
-		if _, err := Run(opts); err == nil || !strings.Contains(err.Error(), want) || !slices.Equal(s.files(), before) {
+		if _, err := run(opts); err == nil || !strings.Contains(err.Error(), want) || !slices.Equal(s.files(), before) {
 			t.Errorf("got %v, want %q and no change in %q", err, want, s.files())
 		}
 	}

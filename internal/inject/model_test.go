@@ -142,30 +142,3 @@ func TestPerfAgreesWithAModel(t *testing.T) {
 		testenv.Check(t, os.RemoveAll(b.path("ours.data.jit")))
 	}
 }
-
-func TestTimelineAgreesWithASearch(t *testing.T) {
-	r := rand.New(rand.NewPCG(1, 0))
-	for range 200 {
-		var spans []span
-		for time := range r.Uint64N(40) {
-			start := r.Uint64N(50)
-			spans = append(spans, span{start, start + 1 + r.Uint64N(1<<r.IntN(6)), time / 2})
-		}
-		search := func(addr, time uint64) int {
-			for i, s := range slices.Backward(spans) {
-				if s.start <= addr && addr < s.end && s.time <= time {
-					return i
-				}
-			}
-			return -1
-		}
-		line := newTimeline(spans)
-		for range 50 {
-			addr, time, c := r.Uint64N(90), r.Uint64N(22), everywhere
-			got, _ := line.find(addr, time, &c)
-			if got != search(addr, time) || !c.holds(addr, time) || got != search(c.start, c.from) || got != search(c.end-1, c.until-1) {
-				t.Fatalf("%v at %d, time %d: got %d in %v", spans, addr, time, got, c)
-			}
-		}
-	}
-}

@@ -3,15 +3,14 @@ package inject
 import (
 	"cmp"
 	"crypto/sha256"
-	"debug/elf"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/objfile/elfobj"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
@@ -19,40 +18,33 @@ import (
 // compareFunctions orders functions as they cover each other: lines of maps, a
 // parent's first, and then loads by time.
 func compareFunctions(a, b *function) int {
-	if (a.load == nil) != (b.load == nil) {
-		if a.load == nil {
+	if (a.Load == nil) != (b.Load == nil) {
+		if a.Load == nil {
 			return -1
 		}
 		return 1
 	}
-	return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.owner.start, b.owner.start), cmp.Compare(a.order, b.order))
-}
-
-func (s *space) root() *space {
-	for s.parent != nil {
-		s = s.parent
-	}
-	return s
+	return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Owner.Start, b.Owner.Start), cmp.Compare(a.Order, b.Order))
 }
 
 // planObjects decides which file each reached function goes into, and reads it.
-func (j *job) planObjects() ([]*object, error) {
+func (w *writer) planObjects() ([]*object, error) {
 	type group struct {
-		process *process
+		process *addrspace.Process
 		plan    *addressPlan // nil if perf will not unwind
 	}
 	var groups []group
 	members, seen := map[group][]*function{}, map[*function]bool{}
-	plans := j.planAddresses()
-	for s := range j.spaces {
-		for _, u := range s.uses {
+	plans := w.planAddresses()
+	for s := range w.Spaces {
+		for _, u := range w.uses[s] {
 			if f := u.function; f != nil && !seen[f] {
-				g := group{f.owner.process, plans[s.root()]}
+				g := group{f.Owner.Process, plans[s.Root()]}
 				if members[g] == nil {
 					groups = append(groups, g)
 				}
 				seen[f], members[g] = true, append(members[g], f)
-				g.process.Functions++
+				w.tally(g.process).Functions++
 			}
 		}
 	}
@@ -68,7 +60,7 @@ func (j *job) planObjects() ([]*object, error) {
 			made = g.plan.spread(functions)
 		}
 		for _, o := range made {
-			if err := j.fill(o); err != nil {
+			if err := w.fill(o); err != nil {
 				return nil, err
 			}
 			if g.plan != nil {
@@ -82,29 +74,29 @@ func (j *job) planObjects() ([]*object, error) {
 
 // planAddresses returns a plan for each space that others are forked from or
 // that stands alone, if perf will unwind stacks.
-func (j *job) planAddresses() map[*space]*addressPlan {
-	if !j.file.UserStacks() {
+func (w *writer) planAddresses() map[*addrspace.Space]*addressPlan {
+	if !w.File.UserStacks() {
 		return nil
 	}
-	plans, added := map[*space]*addressPlan{}, map[*space]bool{}
-	for s := range j.spaces {
-		if len(s.uses) == 0 {
+	plans, added := map[*addrspace.Space]*addressPlan{}, map[*addrspace.Space]bool{}
+	for s := range w.Spaces {
+		if len(w.uses[s]) == 0 {
 			continue
 		}
-		plan := cmp.Or(plans[s.root()], &addressPlan{})
-		plans[s.root()] = plan
-		for _, u := range s.uses {
+		plan := cmp.Or(plans[s.Root()], &addressPlan{})
+		plans[s.Root()] = plan
+		for _, u := range w.uses[s] {
 			if u.function != nil {
-				plan.take(u.function.span)
+				plan.take(u.function.Span)
 			} else {
-				plan.take(u.span)
+				plan.take(u.Span)
 			}
 		}
-		for a := s; a != nil && !added[a]; a = a.parent {
+		for a := s; a != nil && !added[a]; a = a.Parent {
 			added[a] = true
-			for _, m := range a.mappings {
-				if !m.fileless {
-					reserve(&plan.files, m.span)
+			for _, m := range a.Mappings {
+				if !m.Fileless {
+					reserve(&plan.files, m.Span)
 				}
 			}
 		}
@@ -113,77 +105,68 @@ func (j *job) planAddresses() map[*space]*addressPlan {
 }
 
 // fill reads an object's functions from their dumps.
-func (j *job) fill(o *object) error {
-	o.Machine = j.machine()
+func (w *writer) fill(o *object) error {
+	o.Machine = w.Machine()
 	for _, f := range o.functions {
-		symbol := &elfobj.Function{Name: text.Line(f.name), Addr: f.offset, Size: min(f.end-f.start, maxExtent)}
-		o.Functions = append(o.Functions, symbol)
-		if f.load == nil {
-			continue
-		}
-		d := f.load.dump
-		stored, err := j.readFunction(f.load)
+		stored, err := w.Read(f.Function)
 		if err != nil {
 			return err
 		}
-		if stored.UnwindErr != nil && j.file.UserStacks() && !d.badUnwind {
-			d.badUnwind = true
-			j.report(Problem{Kind: "malformed-unwind", Path: d.path, InFile: true,
+		symbol := &elfobj.Function{Name: text.Line(stored.Name), Addr: f.offset, Size: min(f.End-f.Start, maxExtent)}
+		o.Functions = append(o.Functions, symbol)
+		if f.Load == nil {
+			continue
+		}
+		d := f.Dump
+		if stored.UnwindErr != nil && w.File.UserStacks() && !w.badUnwind[d] {
+			w.badUnwind[d] = true
+			w.report(addrspace.Problem{Kind: "malformed-unwind", Path: d.Path, InFile: true,
 				Cause: fmt.Sprintf("stacks may stop at %s, whose unwind data is unusable (%v)", stored.Name, stored.UnwindErr)})
 		}
 		o.Machine = cmp.Or(d.Header.Machine, o.Machine)
-		symbol.Name, symbol.Size = text.Line(stored.Name), uint64(len(stored.Code))
+		symbol.Size = uint64(len(stored.Code))
 		symbol.Code, symbol.Lines, symbol.Unwind = stored.Code, stored.Lines, stored.Unwind
+		symbol.Lines.Files, symbol.Lines.Frames = slices.Clone(stored.Lines.Files), slices.Clone(stored.Lines.Frames)
 		for i, frame := range symbol.Lines.Frames {
 			symbol.Lines.Frames[i].Name = text.Line(frame.Name)
 		}
 		for i, file := range symbol.Lines.Files {
-			symbol.Lines.Files[i] = j.sourcePath(o.process, file)
+			symbol.Lines.Files[i] = w.sourcePath(file)
 		}
 	}
-	return j.Context.Err()
+	return w.Context.Err()
 }
-
-var machines = map[string]elf.Machine{
-	"x86_64": elf.EM_X86_64, "amd64": elf.EM_X86_64, "aarch64": elf.EM_AARCH64, "arm64": elf.EM_AARCH64, "riscv64": elf.EM_RISCV,
-}
-
-// machine is the architecture of code that no dump describes.
-func (j *job) machine() elf.Machine { return cmp.Or(machines[j.file.Arch()], machines[runtime.GOARCH]) }
 
 // sourcePath returns the name under which perf is to open a source file.
-func (j *job) sourcePath(p *process, file string) string {
-	path, known := p.files[file]
+func (w *writer) sourcePath(file string) string {
+	path, known := w.files[file]
 	if known || file == "" {
 		return path
 	}
-	if path = file; j.SourcePath != nil {
-		path = j.SourcePath(file)
+	if path = file; w.SourcePath != nil {
+		path = w.SourcePath(file)
 	}
 	// perf reads "file:line" up to the first colon, and one line at a time.
 	if plain := strings.ReplaceAll(text.Line(path), ":", "_"); plain != path {
-		if link, err := j.linkSource(path, filepath.Base(plain)); err == nil {
+		if link, err := w.linkSource(path, filepath.Base(plain)); err == nil {
 			plain = link
 		}
 		path = plain
 	}
-	if p.files == nil {
-		p.files = map[string]string{}
-	}
-	p.files[file] = path
+	w.files[file] = path
 	return path
 }
 
 // linkSource gives an existing file a second name, beside the objects.
-func (j *job) linkSource(path, base string) (string, error) {
-	if _, ok := stat(path); !ok || !filepath.IsAbs(path) {
+func (w *writer) linkSource(path, base string) (string, error) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || !filepath.IsAbs(path) {
 		return "", os.ErrNotExist
 	}
 	sum := sha256.Sum256([]byte(path))
 	name := fmt.Sprintf("source-%x-%s", sum[:4], base)
-	err := j.objects.create(name, func(link string) error { return os.Symlink(path, link) })
+	err := w.objects.create(name, func(link string) error { return os.Symlink(path, link) })
 	if errors.Is(err, os.ErrExist) {
 		err = nil
 	}
-	return j.ObjectPrefix + "/" + name, err
+	return w.ObjectPrefix + "/" + name, err
 }

@@ -7,96 +7,94 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/perfspewd/perfspewd/internal/addrspace"
+	"github.com/perfspewd/perfspewd/internal/perfdata"
 )
 
-// checkPaths fills in the defaults, and refuses an output that would cost an input.
-func (j *job) checkPaths() (err error) {
-	if j.Stdout != nil {
-		j.Output = ""
-	} else if j.Output == "" {
+// A writer makes the files of one run.
+type writer struct {
+	*Usage
+	Target
+	objects   objectDir
+	files     map[string]string        // the paths that line tables get
+	badUnwind map[*addrspace.Dump]bool // already reported
+}
+
+// resolve fills in the defaults, and refuses an output that cannot be written.
+func (t *Target) resolve() (err error) {
+	if t.Stdout != nil {
+		t.Output = ""
+	} else if t.Output == "" {
 		return errors.New("no output file was named")
 	}
-	if j.ObjectDir, err = filepath.Abs(cmp.Or(j.ObjectDir, cmp.Or(j.Output, "perf.jit.data")+".jit")); err != nil {
+	if t.ObjectDir, err = filepath.Abs(cmp.Or(t.ObjectDir, cmp.Or(t.Output, "perf.jit.data")+".jit")); err != nil {
 		return err
 	}
-	j.ObjectPrefix = strings.TrimSuffix(cmp.Or(j.ObjectPrefix, j.ObjectDir), "/")
-	j.objects = objectDir{path: j.ObjectDir}
-	if j.Stdout != nil {
+	t.ObjectPrefix = strings.TrimSuffix(cmp.Or(t.ObjectPrefix, t.ObjectDir), "/")
+	if t.Stdout != nil {
 		return nil
 	}
-	if info, err := os.Stat(j.Output); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s: the output must be a regular file, or - for a pipe", j.Output)
+	if info, err := os.Stat(t.Output); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s: the output must be a regular file, or - for a pipe", t.Output)
 	}
-	if _, err := os.Stat(filepath.Dir(j.Output)); err != nil {
-		return fmt.Errorf("%s: %w", filepath.Dir(j.Output), unwrapPath(err))
-	}
-	if in, ok := stat(j.Input); ok && j.Stdin == nil {
-		return j.spare(in)
+	if _, err := os.Stat(filepath.Dir(t.Output)); err != nil {
+		return fmt.Errorf("%s: %w", filepath.Dir(t.Output), addrspace.Cause(err))
 	}
 	return nil
 }
 
-func (j *job) spare(input found) error {
-	if out, ok := stat(j.Output); ok && out.id == input.id {
-		return fmt.Errorf("%s: the output would replace an input; choose another with -o", j.Output)
+func write(u *Usage, target Target) error {
+	switch err := target.resolve(); {
+	case err != nil:
+		return err
+	case target.Stdout != nil && !u.File.Pipe:
+		return fmt.Errorf("%s: %w", u.Input, perfdata.ErrNotPipe)
+	case u.Reads(target.Output):
+		return fmt.Errorf("%s: the output would replace an input; choose another with -o", target.Output)
 	}
-	return nil
-}
-
-func (j *job) write() (err error) {
-	for _, d := range j.dumps {
-		err = cmp.Or(err, j.spare(d.found))
-	}
-	for _, p := range j.processes {
-		if p.perfMap != nil {
-			err = cmp.Or(err, j.spare(p.perfMap.found))
-		}
-	}
+	info, err := u.Stat()
 	if err != nil {
 		return err
 	}
-
+	w := &writer{Usage: u, Target: target, objects: objectDir{path: target.ObjectDir},
+		files: map[string]string{}, badUnwind: map[*addrspace.Dump]bool{}}
 	// The objects hold the same secrets as the recording.
-	info, err := j.input.Stat()
-	if err != nil {
-		return err
-	}
-	mode := info.Mode().Perm() | 0o600
-	if err := j.writeFiles(mode); err != nil {
-		j.objects.undo()
+	if err := w.writeFiles(info.Mode().Perm() | 0o600); err != nil {
+		w.objects.undo()
 		return err
 	}
 	return nil
 }
 
-func (j *job) writeFiles(mode os.FileMode) error {
-	objects, err := j.planObjects()
+func (w *writer) writeFiles(mode os.FileMode) error {
+	objects, err := w.planObjects()
 	if err != nil {
 		return err
 	}
 	for _, o := range objects {
-		if err := j.writeObject(o, mode); err != nil {
+		if err := w.writeObject(o, mode); err != nil {
 			return err
 		}
 	}
-	if j.Stdout != nil {
-		return j.file.Rewrite(j.Stdout, j.edits(), j.size)
+	if w.Stdout != nil {
+		return w.File.Rewrite(w.Stdout, w.edits(), w.Size)
 	}
-	output, err := filepath.EvalSymlinks(j.Output)
+	output, err := filepath.EvalSymlinks(w.Output)
 	if err != nil {
-		output = j.Output
+		output = w.Output
 	}
 	return writeWhole(filepath.Dir(output), mode,
-		func(f *os.File) error { return j.file.Rewrite(f, j.edits(), j.size) },
+		func(f *os.File) error { return w.File.Rewrite(f, w.edits(), w.Size) },
 		func(temp string) error { return os.Rename(temp, output) })
 }
 
-func (j *job) writeObject(o *object, mode os.FileMode) error {
-	if err := cmp.Or(j.Context.Err(), j.objects.make()); err != nil {
+func (w *writer) writeObject(o *object, mode os.FileMode) error {
+	if err := cmp.Or(w.Context.Err(), w.objects.make()); err != nil {
 		return err
 	}
 	var name string
-	err := writeWhole(j.ObjectDir, mode,
+	err := writeWhole(w.ObjectDir, mode,
 		func(f *os.File) (err error) {
 			o.Layout, err = o.Write(f)
 			return err
@@ -104,15 +102,16 @@ func (j *job) writeObject(o *object, mode os.FileMode) error {
 		func(temp string) error {
 			// Named by content, it cannot replace what an older output still needs.
 			name = fmt.Sprintf("jitted-%d-%x.so", o.process.PID, o.BuildID[:4])
-			return j.objects.create(name, func(path string) error { return os.Rename(temp, path) })
+			return w.objects.create(name, func(path string) error { return os.Rename(temp, path) })
 		})
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(j.ObjectDir, name)
-	o.path, o.process.Objects = j.ObjectPrefix+"/"+name, append(o.process.Objects, path)
+	path := filepath.Join(w.ObjectDir, name)
+	tally := w.tally(o.process)
+	o.path, tally.Objects = w.ObjectPrefix+"/"+name, append(tally.Objects, path)
 	if err := cacheForNamespace(o, path); err != nil {
-		j.report(Problem{Kind: "build-id-cache", Path: path,
+		w.report(addrspace.Problem{Kind: "build-id-cache", Path: path,
 			Cause: fmt.Sprintf("perf cannot see it while process %d runs in its own mount namespace, and it could not be cached (%v)", o.process.PID, err),
 			Cure:  "run perf report after that process has exited"})
 	}
@@ -124,7 +123,7 @@ func (j *job) writeObject(o *object, mode os.FileMode) error {
 func writeWhole(dir string, mode os.FileMode, fill func(*os.File) error, commit func(temp string) error) error {
 	f, err := os.CreateTemp(dir, ".perfspewd-*")
 	if err != nil {
-		return fmt.Errorf("cannot write in %s: %w", dir, unwrapPath(err))
+		return fmt.Errorf("cannot write in %s: %w", dir, addrspace.Cause(err))
 	}
 	if err = cmp.Or(fill(f), f.Chmod(mode), f.Close()); err == nil {
 		err = commit(f.Name())

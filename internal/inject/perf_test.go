@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
@@ -66,7 +67,7 @@ func (b *bench) record(flags string, command ...string) {
 
 func (b *bench) inject(dirs ...string) Result {
 	b.Helper()
-	result, err := Run(Options{Input: b.path("perf.data"), Output: b.path("ours.data"), Dirs: dirs})
+	result, err := Run(addrspace.Options{Input: b.path("perf.data"), Dirs: dirs}, Target{Output: b.path("ours.data")})
 	testenv.Check(b, err)
 	for _, p := range result.Processes {
 		for _, path := range append(p.Dumps, p.Map) {

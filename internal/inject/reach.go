@@ -4,7 +4,9 @@ import (
 	"encoding/binary"
 	"sync"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
+	"github.com/perfspewd/perfspewd/perfmap"
 )
 
 var le = binary.LittleEndian
@@ -21,9 +23,9 @@ const (
 func filterBit(grain uint64) uint64 { return (grain + grain>>18*0x9e37) % filterBits }
 
 // add covers a span, and the return address of a call at its end.
-func (f *addressFilter) add(s span) {
-	first := s.start >> filterGrain
-	for grain := first; grain <= min(s.end>>filterGrain, first+2*filterBits); grain++ {
+func (f *addressFilter) add(s addrspace.Span) {
+	first := s.Start >> filterGrain
+	for grain := first; grain <= min(s.End>>filterGrain, first+2*filterBits); grain++ {
 		bit := filterBit(grain)
 		f[bit/64] |= 1 << (bit % 64)
 	}
@@ -36,11 +38,10 @@ func (f *addressFilter) mayHold(addr uint64) bool {
 
 // An answer says what lies in a cell of a process.
 type answer struct {
-	cell
-	pid     uint32
-	jit     bool
-	process *process
-	use     *use
+	addrspace.Cell
+	pid   uint32
+	tally *Process // nil outside JIT code
+	use   *use
 
 	// These are not yet added to the process and the use.
 	samples, last uint64
@@ -48,8 +49,9 @@ type answer struct {
 
 // A resolver keeps recent answers, as samples return to the same code.
 type resolver struct {
-	*job
-	mu      *sync.Mutex // guards all of the job that changes
+	*Usage
+	filter  *addressFilter
+	mu      *sync.Mutex // guards all of the usage that changes
 	answers []answer    // the first holds nothing
 	// slots guesses, for each grain of memory, the answer for its first byte.
 	// Its size is a power of two.
@@ -67,28 +69,48 @@ const (
 	slotReach = 512 // how far around an address its answer is entered
 )
 
-// reach finds every function that a sample leads to.
-func (j *job) reach() error {
+// filter covers all that can be JIT code.
+func (g *Usage) filter() *addressFilter {
+	filter := new(addressFilter)
+	var memory perfmap.Ranges[struct{}] // some JITs mprotect all of it for each function
+	for s := range g.Spaces {
+		for _, load := range s.Loads() {
+			filter.add(load)
+		}
+		for _, m := range s.Mappings {
+			if m.JIT() {
+				reserve(&memory, m.Span)
+			}
+		}
+	}
+	for r := range memory.All() {
+		filter.add(addrspace.Span{Start: r.Start, End: r.End})
+	}
+	return filter
+}
+
+func (g *Usage) reach() error {
+	filter := g.filter()
 	var mu sync.Mutex
-	resolvers := make([]*resolver, j.file.Workers())
+	resolvers := make([]*resolver, g.File.Workers())
 	for i := range resolvers {
-		resolvers[i] = &resolver{job: j, mu: &mu, answers: make([]answer, 1)}
+		resolvers[i] = &resolver{Usage: g, filter: filter, mu: &mu, answers: make([]answer, 1)}
 		resolvers[i].resize(minAnswers)
 	}
-	err := j.file.ScanParts(func(worker int, s *perfdata.Scanner) error { return resolvers[worker].scan(s) })
+	err := g.File.ScanParts(func(worker int, s *perfdata.Scanner) error { return resolvers[worker].scan(s) })
 	for _, r := range resolvers {
-		j.result.Samples += r.samples
+		g.samples += r.samples
 		r.flush()
 	}
-	if j.traced {
-		j.useEverything()
+	if g.Traced {
+		g.useEverything()
 	}
 	return err
 }
 
 func (r *resolver) scan(s *perfdata.Scanner) error {
 	var sample perfdata.Sample
-	file, stacks := r.file, r.file.UserStacks()
+	file, stacks := r.File, r.File.UserStacks()
 	for record := s.Next(); record != nil; record = s.Next() {
 		if record.Type() == perfdata.TypeSample {
 			r.samples++
@@ -117,9 +139,9 @@ func (r *resolver) scan(s *perfdata.Scanner) error {
 
 // touch resolves each word. An unwinder looks a return address up as the byte before it.
 func (r *resolver) touch(s *perfdata.Sample, words []byte, unwound bool) {
-	filter := &r.filter
+	filter := r.filter
 	for ; len(words) >= 8; words = words[8:] {
-		if addr := le.Uint64(words); filter.mayHold(addr) && r.resolve(s, addr).start == addr && unwound {
+		if addr := le.Uint64(words); filter.mayHold(addr) && r.resolve(s, addr).Start == addr && unwound {
 			r.resolve(s, addr-1)
 		}
 	}
@@ -134,9 +156,9 @@ func (r *resolver) slot(pid uint32, grain uint64) *uint32 {
 
 func (r *resolver) resolve(s *perfdata.Sample, addr uint64) *answer {
 	a := &r.answers[*r.slot(s.PID, addr/slotGrain)]
-	if a.pid != s.PID || !a.holds(addr, s.Time) {
+	if a.pid != s.PID || !a.Holds(addr, s.Time) {
 		// Its cell may start within the grain.
-		if a = &r.answers[*r.slot(s.PID, addr/slotGrain+1)]; a.pid != s.PID || !a.holds(addr, s.Time) {
+		if a = &r.answers[*r.slot(s.PID, addr/slotGrain+1)]; a.pid != s.PID || !a.Holds(addr, s.Time) {
 			a = r.miss(s, addr)
 		}
 	}
@@ -149,7 +171,7 @@ func (r *resolver) miss(s *perfdata.Sample, addr uint64) *answer {
 	defer r.mu.Unlock()
 	switch size := cap(r.answers); {
 	case len(r.answers) < size:
-	case 2*size*r.file.Workers() <= maxAnswers:
+	case 2*size*r.File.Workers() <= maxAnswers:
 		r.resize(2 * size)
 	default:
 		r.flush()
@@ -165,7 +187,7 @@ func (r *resolver) miss(s *perfdata.Sample, addr uint64) *answer {
 // enter points the slots around an address at an answer.
 func (r *resolver) enter(id int, addr uint64) {
 	a := &r.answers[id]
-	low, high := addr-min(addr-a.start, slotReach), addr+min(a.end-1-addr, slotReach)
+	low, high := addr-min(addr-a.Start, slotReach), addr+min(a.End-1-addr, slotReach)
 	first := low/slotGrain + min(low%slotGrain, 1)
 	for grain := first; grain <= max(first, high/slotGrain); grain++ {
 		*r.slot(a.pid, grain) = uint32(id)
@@ -175,7 +197,7 @@ func (r *resolver) enter(id int, addr uint64) {
 func (r *resolver) resize(size int) {
 	r.answers, r.slots = append(make([]answer, 0, size), r.answers...), make([]uint32, size*slotsPerAnswer)
 	for id := 1; id < len(r.answers); id++ {
-		r.enter(id, r.answers[id].start)
+		r.enter(id, r.answers[id].Start)
 	}
 }
 
@@ -186,11 +208,11 @@ func (r *resolver) flush() {
 }
 
 func (a *answer) flush() {
-	if a.jit {
-		a.process.JITSamples += a.samples
+	if a.tally != nil {
+		a.tally.JITSamples += a.samples
 	}
 	if u := a.use; u != nil && u.function != nil {
 		u.last, u.samples = max(u.last, a.last), u.samples+a.samples
-		a.process.NamedSamples += a.samples
+		a.tally.NamedSamples += a.samples
 	}
 }

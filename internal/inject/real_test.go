@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
@@ -70,7 +71,7 @@ func TestOwnOutput(t *testing.T) {
 		b.record("", jit, "memory")
 		b.wantNames(b.inject(), "made executable", "in a file", "old name", "new name", "inherited")
 		b.agreeWithStock()
-		survey, err := Survey(Options{Input: b.path("perf.data")})
+		survey, err := Survey(addrspace.Options{Input: b.path("perf.data")})
 		testenv.Check(b, err)
 		wantProblems(b.T, survey, "erased-load", "erased-load")
 	})
@@ -82,7 +83,7 @@ func TestOwnOutput(t *testing.T) {
 
 	scenario("no timestamps", func(b *bench) {
 		b.record("--per-thread", jit, "memfd", b.dir)
-		_, err := Run(Options{Input: b.path("perf.data"), Output: b.path("ours.data"), Dirs: []string{b.dir}})
+		_, err := Run(addrspace.Options{Input: b.path("perf.data"), Dirs: []string{b.dir}}, Target{Output: b.path("ours.data")})
 		testenv.Contains(b, fmt.Sprint(err), "no timestamps; record again with `perf record -k mono -T ")
 		b.record("--per-thread -T", jit, "memfd", b.dir)
 		b.wantNames(b.inject(b.dir), "in a memfd")
@@ -126,7 +127,7 @@ func TestOwnOutput(t *testing.T) {
 
 	scenario("no -k mono", func(b *bench) {
 		b.perf(recordFlags+"-k raw -o perf.data --", jit, "lines", "it's")
-		_, err := Run(Options{Input: b.path("perf.data"), Output: b.path("ours.data")})
+		_, err := Run(addrspace.Options{Input: b.path("perf.data")}, Target{Output: b.path("ours.data")})
 		testenv.Contains(b, fmt.Sprint(err), "`perf record -k mono -q -B", "cpu-clock:u -o perf.data -- "+jit+` lines 'it'\''s'`)
 	})
 

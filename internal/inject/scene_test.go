@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
 	"github.com/perfspewd/perfspewd/internal/perfdata/perftest"
 	"github.com/perfspewd/perfspewd/internal/testenv"
@@ -16,6 +18,16 @@ import (
 
 // pid is above any that Linux gives out, and base is where its code lies.
 const pid, base = 5_000_000, 0x7f0000000000
+
+const second = uint64(time.Second)
+
+// options are both arguments of Run.
+type options struct {
+	addrspace.Options
+	Target
+}
+
+func run(o options) (Result, error) { return Run(o.Options, o.Target) }
 
 // A scene is a made-up recording, with its dumps and maps, in a directory.
 type scene struct {
@@ -44,8 +56,8 @@ func (s *scene) path(name string) string { return filepath.Join(s.dir, name) }
 func (s *scene) dumpPath(pid uint32) string { return s.path(fmt.Sprintf("jit-%d.dump", pid)) }
 
 func (s *scene) has(name string) bool {
-	_, ok := stat(s.path(name))
-	return ok
+	_, err := os.Stat(s.path(name))
+	return err == nil
 }
 
 func (s *scene) write(name, content string) {
@@ -59,18 +71,18 @@ func (s *scene) load(pid uint32, time, addr, size uint64, name string) {
 }
 
 // save writes the files, and returns the options to inject them with.
-func (s *scene) save() Options {
+func (s *scene) save() options {
 	for pid, records := range s.dumps {
 		s.header.PID = pid
 		s.write(filepath.Base(s.dumpPath(pid)), string(append(s.header.Append(nil), records...)))
 	}
 	s.write("perf.data", string(s.File()))
-	return Options{Input: s.path("perf.data"), Output: s.path("ours.data"), Dirs: []string{s.dir}}
+	return options{addrspace.Options{Input: s.path("perf.data"), Dirs: []string{s.dir}}, Target{Output: s.path("ours.data")}}
 }
 
 func (s *scene) run() Result {
 	s.t.Helper()
-	result, err := Run(s.save())
+	result, err := run(s.save())
 	testenv.Check(s.t, err)
 	return result
 }

@@ -1,27 +1,32 @@
 package inject
 
 import (
-	"slices"
-
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
 
-// A function is a load, or a line of a perf map, that a sample can reach.
-type function struct {
-	span
-	owner *space
-	load  *load  // nil if it is from a map
-	name  string // if it is from a map
-	order int    // its place among the lines of the map, or the loads of the space
+// A Usage is the functions that a recording's samples reach, and the mappings
+// that perf needs to find them.
+type Usage struct {
+	*addrspace.Recording
+	uses      map[*addrspace.Space]map[useKey]*use
+	functions map[*addrspace.Function]*function
+	tallies   map[*addrspace.Process]*Process
+	samples   uint64
+	problems  []addrspace.Problem // beside the recording's own
+}
 
+// A function is one that a sample can reach, and its place in an ELF file.
+type function struct {
+	*addrspace.Function
 	object *object
-	offset uint64 // in the object
+	offset uint64
 }
 
 // A use is a mapping to add to the recording, so that a space has a function
 // in a range from a time on. With no function, it takes a name away.
 type use struct {
-	span
+	addrspace.Span
 	useKey
 	last    uint64 // the time of the last sample that needs it
 	samples uint64
@@ -31,103 +36,81 @@ type use struct {
 // mapping under which it is reached, so it is restored only when it is needed.
 type useKey struct {
 	function *function
-	under    *mapping
-	blank    span // the range and time of a use with no function
+	under    *addrspace.Mapping
+	blank    addrspace.Span // the range and time of a use with no function
 }
 
-// lookUp decides what code a process had at an address and a time.
-func (j *job) lookUp(pid uint32, addr, time uint64) answer {
-	a := answer{cell: everywhere, pid: pid, process: j.processes[pid]}
-	if a.process == nil {
-		return a
-	}
-	s := a.process.findSpace(time, &a.cell)
-	m := s.findMapping(addr, time, &a.cell)
-	owner, l := s.findLoad(addr, time, &a.cell)
-	if l != nil && owner.replaced(l, m, addr, &a.cell) {
-		l = nil
-	}
-	a.jit = l != nil || m.jit()
+func newUsage(r *addrspace.Recording) *Usage {
+	return &Usage{Recording: r, uses: map[*addrspace.Space]map[useKey]*use{},
+		functions: map[*addrspace.Function]*function{}, tallies: map[*addrspace.Process]*Process{}}
+}
 
-	switch {
-	case l != nil && (time < l.Until || s != owner && l.Until > owner.forkOf(s)):
-		if s == owner {
-			a.until = min(a.until, l.Until)
+// Reached yields the functions that the samples reach, in no order.
+func (g *Usage) Reached(yield func(*addrspace.Function) bool) {
+	for f := range g.functions {
+		if !yield(f) {
+			return
 		}
-		a.use = s.use(owner.function(l), m)
-	case l != nil:
-		a.from = max(a.from, l.Until)
-		a.use = s.blank(m, span{a.start, a.end, l.Until})
-	case a.jit:
-		if f := j.findInMap(s, addr, &a.cell); f != nil {
-			a.use = s.use(f, m)
-		} else if s.staleMap {
-			a.use = s.blank(m, span{a.start, a.end, 0}) // or perf would read that map itself
-		}
+	}
+}
+
+func (g *Usage) report(p addrspace.Problem) { g.problems = append(g.problems, p) }
+
+func (g *Usage) tally(p *addrspace.Process) *Process {
+	if g.tallies[p] == nil {
+		g.tallies[p] = &Process{PID: p.PID, Map: p.Map}
+	}
+	return g.tallies[p]
+}
+
+func (g *Usage) lookUp(pid uint32, addr, time uint64) answer {
+	p := g.Find(pid, addr, time)
+	a := answer{Cell: p.Cell, pid: pid}
+	if p.JIT {
+		a.tally = g.tally(p.Space.Process)
+	}
+	if p.Function != nil {
+		a.use = g.useFunction(p.Space, p.Function, p.Mapping)
+	} else if p.Outdated {
+		where := addrspace.Span{Start: p.Start, End: p.End, Time: p.Since}
+		a.use = g.addUse(p.Space, useKey{under: p.Mapping, blank: where}, where)
 	}
 	return a
 }
 
-// forkOf returns when the line that leads to a descendant split from s.
-func (s *space) forkOf(descendant *space) uint64 {
-	for descendant.parent != s {
-		descendant = descendant.parent
+func (g *Usage) useFunction(s *addrspace.Space, f *addrspace.Function, under *addrspace.Mapping) *use {
+	reached := g.functions[f]
+	if reached == nil {
+		reached = &function{Function: f}
+		g.functions[f] = reached
 	}
-	return descendant.start
+	return g.addUse(s, useKey{function: reached, under: under}, f.Span)
 }
 
-// replaced reports whether m is a file, such as a library, that was mapped
-// where a load used to be. perf sees no munmap, and reports an mprotect as a
-// mapping, so the sign is that the load lay in something else.
-func (s *space) replaced(l *load, m *mapping, addr uint64, c *cell) bool {
-	if m == nil || m.fileless || m.time <= l.Time {
-		return false
+func (g *Usage) addUse(s *addrspace.Space, key useKey, where addrspace.Span) *use {
+	uses := g.uses[s]
+	if known := uses[key]; known != nil {
+		return known
 	}
-	then := *c
-	home := s.findMapping(addr, l.Time, &then)
-	if _, next := s.mapped.find(addr, l.Time, &then); home == nil && next >= 0 {
-		home = s.mappings[next] // the pages became executable after the load
+	if m := key.under; m != nil && m.Time >= where.Time {
+		where = addrspace.Span{Start: max(where.Start, m.Start), End: min(where.End, m.End), Time: m.Time + 1}
 	}
-	c.start, c.end = then.start, then.end
-	return home != nil && home.path != m.path
-}
-
-func (s *space) function(l *load) *function {
-	if l.function == nil {
-		l.function = &function{span: span{l.Addr, l.Addr + uint64(l.Size), l.Time}, owner: s, load: l, order: l.order}
+	where.Time = max(where.Time, s.Start+1)
+	if uses == nil {
+		uses = map[useKey]*use{}
+		g.uses[s] = uses
 	}
-	return l.function
-}
-
-func (s *space) use(f *function, m *mapping) *use {
-	return s.addUse(useKey{function: f, under: m}, f.span)
-}
-
-func (s *space) blank(m *mapping, where span) *use {
-	return s.addUse(useKey{under: m, blank: where}, where)
-}
-
-func (s *space) addUse(key useKey, where span) *use {
-	if u := s.uses[key]; u != nil {
-		return u
-	}
-	if m := key.under; m != nil && m.time >= where.time {
-		where = span{max(where.start, m.start), min(where.end, m.end), m.time + 1}
-	}
-	where.time = max(where.time, s.start+1)
-	if s.uses == nil {
-		s.uses = map[useKey]*use{}
-	}
-	s.uses[key] = &use{span: where, useKey: key}
-	return s.uses[key]
+	added := &use{Span: where, useKey: key}
+	uses[key] = added
+	return added
 }
 
 // needsMappings reports whether a sample has a name that perf would not find
 // by itself, in the map of anonymous memory.
-func (j *job) needsMappings() bool {
-	for s := range j.spaces {
-		for _, u := range s.uses {
-			if u.samples > 0 && u.mapIgnored() {
+func (g *Usage) needsMappings() bool {
+	for _, uses := range g.uses {
+		for _, use := range uses {
+			if use.samples > 0 && use.mapIgnored() {
 				return true
 			}
 		}
@@ -138,35 +121,30 @@ func (j *job) needsMappings() bool {
 // mapIgnored reports whether u is a line of a map that perf does not look for there.
 func (u *use) mapIgnored() bool {
 	f := u.function
-	return f != nil && f.load == nil && u.under != nil && (!anonymous(u.under.path) || f.owner.perfMap.path != perfmap.Path(int(f.owner.PID)))
+	return f != nil && f.Load == nil && u.under != nil &&
+		(!u.under.Anonymous() || f.MapPath() != perfmap.Path(int(f.Owner.PID)))
 }
 
 // useEverything maps each function as it arrives, for a hardware trace. Forks
 // pass them on, and erasers says which mappings must not take them away.
-func (j *job) useEverything() {
-	for s := range j.spaces {
-		for i := range s.loads {
-			s.use(s.function(&s.loads[i]), nil).last = never
-		}
-		if m := s.perfMap; m != nil && !s.staleMap && slices.ContainsFunc(s.mappings, (*mapping).jit) {
-			j.readMap(m)
-			for i := range m.names {
-				s.use(m.function(s, i), nil).last = never
-			}
+func (g *Usage) useEverything() {
+	for s := range g.Spaces {
+		for _, f := range g.Functions(s) {
+			g.useFunction(s, f, nil).last = addrspace.Never
 		}
 	}
 }
 
 // erasers returns the mappings that a hardware trace must do without: to
 // restore every function after each of them would take quadratic space.
-func (j *job) erasers() (erasers []*mapping) {
-	for s := range j.spaces {
+func (g *Usage) erasers() (erasers []*addrspace.Mapping) {
+	for s := range g.Spaces {
 		named := false
-		for a := s; a != nil; a = a.parent {
-			named = named || len(a.uses) > 0
+		for a := s; a != nil; a = a.Parent {
+			named = named || len(g.uses[a]) > 0
 		}
-		for _, m := range s.mappings {
-			if named && m.fileless && m.time > 0 {
+		for _, m := range s.Mappings {
+			if named && m.Fileless && m.Time > 0 {
 				erasers = append(erasers, m)
 			}
 		}

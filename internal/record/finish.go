@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/perfscript"
 	"github.com/perfspewd/perfspewd/internal/profile"
@@ -53,10 +54,8 @@ func (s *session) finish(collect func([]inject.Process) error, drains ...func())
 
 func (s *session) inject() ([]inject.Process, error) {
 	jit := s.bundle.Path(bundle.JITDir)
-	result, err := inject.Run(inject.Options{
-		Input: s.rawData(), Output: s.bundle.Path(bundle.PerfDataFile), Dirs: []string{jit},
-		ObjectDir: jit, ObjectPrefix: bundle.JITDir,
-		SourcePath: s.sources.place,
+	result, err := inject.Run(addrspace.Options{Input: s.rawData(), Dirs: []string{jit}}, inject.Target{
+		Output: s.bundle.Path(bundle.PerfDataFile), ObjectDir: jit, ObjectPrefix: bundle.JITDir, SourcePath: s.sources.place,
 	})
 	if err != nil {
 		return nil, err

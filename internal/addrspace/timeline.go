@@ -1,42 +1,44 @@
-package inject
+package addrspace
 
 import (
 	"math"
 	"slices"
 )
 
-const never = math.MaxUint64
+// Never is the time after all others.
+const Never = math.MaxUint64
 
-// A span is an address range that something took over at a time.
-type span struct{ start, end, time uint64 }
+// A Span is an address range that something took over at a time.
+type Span struct{ Start, End, Time uint64 }
 
-// A cell is a range of addresses and of times, both half-open, within which a
+// A Cell is a range of addresses and of times, both half-open, within which a
 // lookup has one answer.
-type cell struct{ start, end, from, until uint64 }
+type Cell struct{ Start, End, From, Until uint64 }
 
-var everywhere = cell{0, never, 0, never}
+var everywhere = Cell{0, Never, 0, Never}
 
-func (c *cell) holds(addr, time uint64) bool {
-	return addr-c.start < c.end-c.start && time-c.from < c.until-c.from
+// Holds reports whether the cell has an address at a time.
+func (c *Cell) Holds(addr, time uint64) bool {
+	return addr-c.Start < c.End-c.Start && time-c.From < c.Until-c.From
 }
 
 // A timeline says which span was the last to cover an address by a given time.
 // It is a segment tree over the spans' bounds, so lookups stay logarithmic
 // however often an address is reused, and in whatever order samples come.
 type timeline struct {
-	spans  []span   // in order of time; of equal times the later wins
+	spans  []Span   // in order of time; of equal times the later wins
 	bounds []uint64 // leaf i is the addresses from bounds[i] up to bounds[i+1]
 	first  []int32  // node n holds ids[first[n]:first[n+1]]
 	ids    []int32  // indexes of spans, rising within a node
 }
 
-func newTimeline(spans []span) timeline {
+func newTimeline(spans []Span) timeline {
 	if len(spans) == 0 {
 		return timeline{}
 	}
 	t := timeline{spans: spans, bounds: make([]uint64, 0, 2*len(spans))}
 	for _, s := range spans {
-		t.bounds = append(t.bounds, s.start, s.end)
+		t.bounds = append(t.bounds, s.Start, s.End)
 	}
 	slices.Sort(t.bounds)
 	t.bounds = slices.Compact(t.bounds)
@@ -44,8 +46,8 @@ func newTimeline(spans []span) timeline {
 	leaves, at := len(t.bounds), 0
 	nodes := make([][2]int32, len(spans))
 	for i, s := range spans {
-		start := t.search(s.start, at)
-		at = t.search(s.end, start)
+		start := t.search(s.Start, at)
+		at = t.search(s.End, start)
 		nodes[i] = [2]int32{int32(leaves + start), int32(leaves + at)}
 	}
 	// Count each node's spans, then fill from the back.
@@ -93,24 +95,24 @@ func cover(leaves [2]int32, visit func(node int32)) {
 
 // find returns the indexes of the last span over addr by the time, and of the
 // first after it, or -1. It shrinks c to where both stay the same.
-func (t *timeline) find(addr, time uint64, c *cell) (last, next int) {
+func (t *timeline) find(addr, time uint64, c *Cell) (last, next int) {
 	last, next = -1, -1
 	above, exact := slices.BinarySearch(t.bounds, addr)
 	if exact {
 		above++
 	}
 	if above < len(t.bounds) {
-		c.end = min(c.end, t.bounds[above])
+		c.End = min(c.End, t.bounds[above])
 	}
 	if above == 0 {
 		return last, next
 	}
-	c.start = max(c.start, t.bounds[above-1])
+	c.Start = max(c.Start, t.bounds[above-1])
 
 	for node := len(t.bounds) + above - 1; node > 0; node /= 2 {
 		ids := t.ids[t.first[node]:t.first[node+1]]
 		later, _ := slices.BinarySearchFunc(ids, time, func(id int32, time uint64) int {
-			if t.spans[id].time <= time {
+			if t.spans[id].Time <= time {
 				return -1
 			}
 			return 1
@@ -123,10 +125,10 @@ func (t *timeline) find(addr, time uint64, c *cell) (last, next int) {
 		}
 	}
 	if last >= 0 {
-		c.from = max(c.from, t.spans[last].time)
+		c.From = max(c.From, t.spans[last].Time)
 	}
 	if next >= 0 {
-		c.until = min(c.until, t.spans[next].time)
+		c.Until = min(c.Until, t.spans[next].Time)
 	}
 	return last, next
 }

@@ -1,4 +1,4 @@
-package inject
+package addrspace
 
 import (
 	"cmp"
@@ -24,14 +24,14 @@ const maxDepth = 3
 
 const deletedSuffix = " (deleted)"
 
-// dumpPID returns the number in the name of a dump, which may have been deleted.
-func dumpPID(path string) (uint32, bool) {
+// DumpPID returns the number in the name of a dump, which may have been deleted.
+func DumpPID(path string) (uint32, bool) {
 	return dumpfile.PID(strings.TrimSuffix(path, deletedSuffix))
 }
 
 // A found file exists, and is a regular one.
 type found struct {
-	path     string
+	Path     string
 	id       fileID
 	modified time.Time
 }
@@ -68,7 +68,7 @@ func endings(path string) iter.Seq[string] {
 }
 
 func (l listing) add(path string) {
-	dump, isDump := dumpPID(path)
+	dump, isDump := DumpPID(path)
 	perfMap, isMap := dumpfile.MapPID(path)
 	if !isDump && !isMap {
 		return
@@ -84,13 +84,13 @@ func (l listing) add(path string) {
 	}
 }
 
-func (j *job) listDirs() listing {
+func (r *Recording) listDirs() listing {
 	l := listing{map[uint32][]found{}, map[uint32][]found{}, map[string]found{}, map[uint64][]found{}}
-	for _, dir := range j.Dirs {
+	for _, dir := range r.Dirs {
 		// Other users' directories are expected to be closed to us.
 		_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 			if err != nil && path == "." {
-				j.report(Problem{Kind: "unreadable-dir", Path: dir, Cause: fmt.Sprintf("it cannot be searched for dumps (%v)", unwrapPath(err)), Cure: "correct --dir"})
+				r.report(Problem{Kind: "unreadable-dir", Path: dir, Cause: fmt.Sprintf("it cannot be searched for dumps (%v)", Cause(err)), Cure: "correct --dir"})
 			}
 			if err == nil && entry.IsDir() && strings.Count(path, "/") >= maxDepth {
 				return fs.SkipDir
@@ -112,33 +112,33 @@ func firstOf(paths ...string) (found, bool) {
 	return found{}, false
 }
 
-// rootOf returns the way into a running process's file system.
-func rootOf(pid uint32) string { return fmt.Sprintf("/proc/%d/root", pid) }
+// RootOf returns the way into a running process's file system.
+func RootOf(pid uint32) string { return fmt.Sprintf("/proc/%d/root", pid) }
 
 // A match is a file that a marker may name. The more of their paths' endings
 // agree, the higher its rank; with the marker's inode it has the highest.
 type match struct {
 	found
 	rank   int
-	marker *mapping
+	Marker *Mapping
 }
 
 // locate finds the dump that a marker names: where it was, in the process's own
 // root, or where it has been moved.
-func (j *job) locate(m *mapping, l listing) (match, bool) {
-	path := strings.TrimSuffix(m.path, deletedSuffix)
-	beside := filepath.Join(filepath.Dir(j.Input), filepath.Base(path))
-	named, _ := dumpPID(path)
-	if f, ok := stat(path); ok && f.id.inode == m.inode {
+func (r *Recording) locate(m *Mapping, l listing) (match, bool) {
+	path := strings.TrimSuffix(m.Path, deletedSuffix)
+	beside := filepath.Join(filepath.Dir(r.Input), filepath.Base(path))
+	named, _ := DumpPID(path)
+	if f, ok := stat(path); ok && f.id.inode == m.Inode {
 		return match{f, math.MaxInt, m}, true
 	}
-	for _, f := range l.inodes[m.inode] {
-		if pid, _ := dumpPID(f.path); pid == named || pid == m.space.PID {
+	for _, f := range l.inodes[m.Inode] {
+		if pid, _ := DumpPID(f.Path); pid == named || pid == m.Space.PID {
 			return match{f, math.MaxInt, m}, true
 		}
 	}
-	for _, path := range []string{beside, rootOf(m.space.PID) + path} {
-		if f, ok := stat(path); ok && f.id.inode == m.inode {
+	for _, path := range []string{beside, RootOf(m.Space.PID) + path} {
+		if f, ok := stat(path); ok && f.id.inode == m.Inode {
 			return match{f, math.MaxInt, m}, true
 		}
 	}
@@ -152,7 +152,7 @@ func (j *job) locate(m *mapping, l listing) (match, bool) {
 			return match{f, len(ending), m}, true
 		}
 	}
-	if own := l.dumps[m.space.PID]; own != nil {
+	if own := l.dumps[m.Space.PID]; own != nil {
 		return match{own[0], 0, m}, true
 	}
 	f, ok := stat(beside)
@@ -161,41 +161,41 @@ func (j *job) locate(m *mapping, l listing) (match, bool) {
 
 // matchMarkers returns the dump of each marker that has one. A process does not
 // get a file that another one matches better: containers all have a jit-1.dump.
-func (j *job) matchMarkers(l listing) map[*mapping]match {
-	matches, best := map[*mapping]match{}, map[fileID]match{}
-	for _, marker := range j.markers {
-		if m, ok := j.locate(marker, l); ok {
+func (r *Recording) matchMarkers(l listing) map[*Mapping]match {
+	matches, best := map[*Mapping]match{}, map[fileID]match{}
+	for _, marker := range r.Markers {
+		if m, ok := r.locate(marker, l); ok {
 			if matches[marker] = m; m.rank >= best[m.id].rank {
 				best[m.id] = m
 			}
 		}
 	}
-	maps.DeleteFunc(matches, func(marker *mapping, m match) bool {
-		return m.rank < best[m.id].rank && marker.space.process != best[m.id].marker.space.process
+	maps.DeleteFunc(matches, func(marker *Mapping, m match) bool {
+		return m.rank < best[m.id].rank && marker.Space.Process != best[m.id].Marker.Space.Process
 	})
 	return matches
 }
 
-// findDumps fills j.dumps with the files that belong to the recording's processes.
-func (j *job) findDumps(l listing) {
+// findDumps fills r.Dumps with the files that belong to the recording's processes.
+func (r *Recording) findDumps(l listing) {
 	used := map[fileID]bool{}
-	add := func(f found, p *process, marker *mapping) {
-		if !slices.ContainsFunc(p.dumps, func(d *dump) bool { return d.id == f.id }) {
-			d := &dump{found: f, process: p, marker: marker}
-			j.dumps, p.dumps, used[f.id] = append(j.dumps, d), append(p.dumps, d), true
+	add := func(f found, p *Process, marker *Mapping) {
+		if !slices.ContainsFunc(p.candidates, func(d *Dump) bool { return d.id == f.id }) {
+			d := &Dump{found: f, Process: p, Marker: marker}
+			r.Dumps, p.candidates, used[f.id] = append(r.Dumps, d), append(p.candidates, d), true
 		}
 	}
 
-	var missing []*mapping
-	matches, reported := j.matchMarkers(l), map[string]bool{}
-	for _, m := range j.markers {
+	var missing []*Mapping
+	matches, reported := r.matchMarkers(l), map[string]bool{}
+	for _, m := range r.Markers {
 		if f, ok := matches[m]; ok {
-			add(f.found, m.space.process, m)
-		} else if !reported[m.path] {
-			missing, reported[m.path] = append(missing, m), true
+			add(f.found, m.Space.Process, m)
+		} else if !reported[m.Path] {
+			missing, reported[m.Path] = append(missing, m), true
 		}
 	}
-	for _, p := range j.sortedProcesses() {
+	for _, p := range r.Processes() {
 		for _, f := range l.dumps[p.PID] {
 			if !used[f.id] {
 				add(f, p, nil)
@@ -204,9 +204,9 @@ func (j *job) findDumps(l listing) {
 	}
 	for _, m := range missing {
 		// Our clients map a dump under two names when they are in a namespace.
-		twin := slices.ContainsFunc(m.space.dumps, func(d *dump) bool { return d.id.inode == m.inode })
-		j.report(Problem{Kind: "missing-dump", Path: m.path, Loses: true, StockOnly: twin,
-			Cause: fmt.Sprintf("process %d mapped this dump, and it is gone", m.space.PID),
+		twin := slices.ContainsFunc(m.Space.candidates, func(d *Dump) bool { return d.id.inode == m.Inode })
+		r.report(Problem{Kind: "missing-dump", Path: m.Path, Loses: true, StockOnly: twin,
+			Cause: fmt.Sprintf("process %d mapped this dump, and it is gone", m.Space.PID),
 			Cure:  "keep dumps until after inject; if it was moved, pass its directory as --dir"})
 	}
 }
@@ -218,7 +218,7 @@ func findMap(pid uint32, l listing) (found, bool) {
 	}
 	paths := []string{perfmap.Path(int(pid))}
 	if live, err := proc.Open(int(pid)); err == nil {
-		paths = append(paths, rootOf(pid)+perfmap.Path(live.InnerPID))
+		paths = append(paths, RootOf(pid)+perfmap.Path(live.InnerPID))
 		live.Close()
 	}
 	return firstOf(paths...)
@@ -226,18 +226,18 @@ func findMap(pid uint32, l listing) (found, bool) {
 
 // fromEarlierProcess reports whether a dump that nobody mapped was left by
 // another process with the same pid.
-func (j *job) fromEarlierProcess(d *dump) bool {
-	if d.marker != nil {
+func (r *Recording) fromEarlierProcess(d *Dump) bool {
+	if d.Marker != nil {
 		return false
 	}
-	if first := d.process.firstSpace(); first.start != 0 || d.Side == nil {
-		return !j.writtenSince(d.found, first)
+	if first := d.Process.firstSpace(); first.Start != 0 || d.Side == nil {
+		return !r.writtenSince(d.found, first)
 	}
-	live, err := proc.Open(int(d.process.PID))
+	live, err := proc.Open(int(d.Process.PID))
 	if err != nil {
 		return false
 	}
 	defer live.Close()
-	end, _ := j.file.WallTime(j.lastTime)
+	end, _ := r.File.WallTime(r.lastTime)
 	return d.Side.BootID == live.BootID && d.Side.StartTicks < live.StartTicks && live.Started().Add(time.Second).Before(end)
 }

@@ -1,4 +1,4 @@
-package inject
+package addrspace
 
 import (
 	"fmt"
@@ -18,7 +18,7 @@ type Problem struct {
 	Cause, Cure string
 	// Loses says that stock perf loses or misattributes samples through it.
 	Loses bool
-	// StockOnly says that Run is not affected.
+	// StockOnly says that we are not affected.
 	StockOnly bool
 	// InFile says that the file alone shows the fault, without the recording.
 	InFile bool
@@ -32,28 +32,28 @@ func (p Problem) String() string {
 	return text.Line(s)
 }
 
-func (j *job) report(p Problem) { j.result.Problems = append(j.result.Problems, p) }
+func (r *Recording) report(p Problem) { r.Problems = append(r.Problems, p) }
 
-func (j *job) checkRecording() {
-	if j.file.Unfinished || j.torn {
-		j.report(Problem{Kind: "torn-recording", Path: j.Input, Offset: j.offset(j.size), Loses: true,
+func (r *Recording) checkRecording() {
+	if r.File.Unfinished || r.torn {
+		r.report(Problem{Kind: "torn-recording", Path: r.Input, Offset: r.FileOffset(r.Size), Loses: true,
 			Cause: "the recording is unfinished or cut short, so only its whole records are used",
 			Cure:  "stop `perf record` with SIGINT or SIGTERM, and wait for it to exit"})
 	}
 }
 
-// offset turns a scanner's offset into the file's. Compressed records have none.
-func (j *job) offset(at int64) int64 {
-	if j.file.Compressed() {
+// FileOffset turns a scanner's offset into the file's. Compressed records have none.
+func (r *Recording) FileOffset(at int64) int64 {
+	if r.File.Compressed() {
 		return 0
 	}
-	return j.file.DataOffset() + at
+	return r.File.DataOffset() + at
 }
 
 // recordAgain returns the command that made the recording, with flags added
 // and any choice of clock taken out.
-func (j *job) recordAgain(flags string) string {
-	args := j.file.Command()
+func (r *Recording) recordAgain(flags string) string {
+	args := r.File.Command()
 	start := slices.Index(args, "record")
 	if start < 0 {
 		return fmt.Sprintf("record again with `perf record %s ...`", flags)

@@ -1,4 +1,4 @@
-package inject
+package addrspace
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
 
@@ -15,34 +16,34 @@ type perfMap struct {
 	read      bool
 	names     []string
 	lines     timeline // all at time zero, so the later line wins
-	functions map[int]*function
+	functions map[int]*Function
 }
 
-func (j *job) findMaps(l listing) {
-	for _, p := range j.processes {
+func (r *Recording) findMaps(l listing) {
+	for _, p := range r.processes {
 		f, ok := findMap(p.PID, l)
 		if !ok {
 			continue
 		}
-		p.perfMap = &perfMap{found: f, functions: map[int]*function{}}
-		for _, s := range p.spaces {
-			s.staleMap = !j.writtenSince(f, s)
+		p.perfMap = &perfMap{found: f, functions: map[int]*Function{}}
+		for _, s := range p.Spaces {
+			s.staleMap = !r.writtenSince(f, s)
 		}
 		if !p.firstSpace().staleMap {
-			p.Map = f.path
+			p.Map = f.Path
 		}
 	}
 }
 
 // findInMap looks in the map of a space's process, then in those of the
 // processes that it was forked from.
-func (j *job) findInMap(s *space, addr uint64, c *cell) *function {
-	for ; s != nil; s = s.parent {
+func (r *Recording) findInMap(s *Space, addr uint64, c *Cell) *Function {
+	for ; s != nil; s = s.Parent {
 		m := s.perfMap
 		if m == nil || s.staleMap {
 			continue
 		}
-		j.readMap(m)
+		r.readMap(m)
 		if i, _ := m.lines.find(addr, 0, c); i >= 0 {
 			return m.function(s, i)
 		}
@@ -50,16 +51,16 @@ func (j *job) findInMap(s *space, addr uint64, c *cell) *function {
 	return nil
 }
 
-func (m *perfMap) function(s *space, i int) *function {
+func (m *perfMap) function(s *Space, i int) *Function {
 	f := m.functions[i]
 	if f == nil {
-		f = &function{span: m.lines.spans[i], owner: s, order: i, name: m.names[i]}
+		f = &Function{Span: m.lines.spans[i], Owner: s, Order: i, body: dumpfile.Function{Name: m.names[i]}}
 		m.functions[i] = f
 	}
 	return f
 }
 
-func (j *job) readMap(m *perfMap) {
+func (r *Recording) readMap(m *perfMap) {
 	if m.read {
 		return
 	}
@@ -67,14 +68,14 @@ func (j *job) readMap(m *perfMap) {
 	spans, skipped, err := m.parse()
 	m.lines = newTimeline(spans)
 	if err != nil {
-		j.report(Problem{Kind: "unreadable-map", Path: m.path, InFile: true,
-			Cause: fmt.Sprintf("using %d names, and skipping %d lines (%v)", len(spans), skipped, unwrapPath(err))})
+		r.report(Problem{Kind: "unreadable-map", Path: m.Path, InFile: true,
+			Cause: fmt.Sprintf("using %d names, and skipping %d lines (%v)", len(spans), skipped, Cause(err))})
 	}
 }
 
 // parse reads what it can, and returns the first error.
-func (m *perfMap) parse() (spans []span, skipped int, first error) {
-	file, err := os.Open(m.path)
+func (m *perfMap) parse() (spans []Span, skipped int, first error) {
+	file, err := os.Open(m.Path)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -85,7 +86,7 @@ func (m *perfMap) parse() (spans []span, skipped int, first error) {
 		case err == nil:
 			// As in perf, a line of no size names its own address.
 			if end := e.Start + max(e.Size, 1); end > e.Start {
-				spans, m.names = append(spans, span{start: e.Start, end: end}), append(m.names, e.Name)
+				spans, m.names = append(spans, Span{Start: e.Start, End: end}), append(m.names, e.Name)
 			}
 		case errors.Is(err, perfmap.ErrMalformed):
 			if skipped++; first == nil {

@@ -1,0 +1,94 @@
+package addrspace
+
+import (
+	"cmp"
+
+	"github.com/perfspewd/perfspewd/internal/perfdata"
+)
+
+// An outline is what the records other than samples say, in a part of the
+// recording or in all of it.
+type outline struct {
+	Rounds []Round
+	// Size is where the whole records end.
+	Size int64
+	// Traced says that it holds a hardware trace, which can lead anywhere.
+	Traced bool
+
+	changes  []change
+	lastTime uint64 // the highest timestamp
+	torn     bool
+	// The records that the kernel had no room for. At its end, perf counts them again as samples.
+	lostRecords, lostSamples uint64
+	cycles                   *perfdata.CycleClock
+}
+
+// A Round ends where each CPU's buffer had been read once. perf sorts records
+// by time only within neighbouring rounds.
+type Round struct {
+	End      int64
+	LastTime uint64 // the highest timestamp up to there
+}
+
+func (r *Recording) readOutline() error {
+	parts, err := perfdata.Split(r.File, func(s *perfdata.Scanner) (outline, error) { return readPart(r.File, s) })
+	if err != nil {
+		return err
+	}
+	for _, part := range parts {
+		r.extend(part)
+	}
+	r.Rounds = append(r.Rounds, Round{r.Size, Never})
+	r.replay(r.changes)
+	r.changes = nil
+	return nil
+}
+
+func (o *outline) extend(next outline) {
+	for _, r := range next.Rounds {
+		o.Rounds = append(o.Rounds, Round{r.End, max(r.LastTime, o.lastTime)})
+	}
+	o.changes, o.lastTime = append(o.changes, next.changes...), max(o.lastTime, next.lastTime)
+	o.Size, o.torn, o.Traced, o.cycles = next.Size, next.torn, o.Traced || next.Traced, cmp.Or(next.cycles, o.cycles)
+	o.lostRecords, o.lostSamples = o.lostRecords+next.lostRecords, o.lostSamples+next.lostSamples
+}
+
+// LostRecords counts the records that are missing from the recording.
+func (o *outline) LostRecords() uint64 { return max(o.lostRecords, o.lostSamples) }
+
+func readPart(f *perfdata.File, s *perfdata.Scanner) (o outline, _ error) {
+	for r := s.Next(); r != nil; r = s.Next() {
+		time := f.Time(r)
+		if time > o.lastTime && time != Never {
+			o.lastTime = time
+		}
+		switch r.Type() {
+		case perfdata.TypeSample:
+		case perfdata.TypeFinishedRound:
+			o.Rounds = append(o.Rounds, Round{s.Offset(), o.lastTime})
+		case perfdata.TypeLost:
+			n, _ := r.Lost()
+			o.lostRecords += n
+		case perfdata.TypeLostSamples:
+			n, _ := r.Lost()
+			o.lostSamples += n
+		case perfdata.TypeAuxtraceInfo:
+			o.Traced = true
+		case perfdata.TypeTimeConv:
+			o.cycles = r.CycleClock()
+		default:
+			c, ok, err := readChange(r, time)
+			if err != nil {
+				return o, s.Wrap(r, err)
+			}
+			if c.mapping != nil {
+				c.mapping.RecordOffset = s.Offset()
+			}
+			if ok {
+				o.changes = append(o.changes, c)
+			}
+		}
+	}
+	o.Size, o.torn = s.Offset(), s.Torn()
+	return o, nil
+}
