@@ -18,6 +18,13 @@ type Cursor struct {
 // New returns a cursor at the start of data.
 func New(data []byte) Cursor { return Cursor{data: data} }
 
+// At returns a cursor at an offset in data, which has failed if that is past the end.
+func At(data []byte, offset uint64) Cursor {
+	c := New(data)
+	c.Bytes(offset)
+	return c
+}
+
 // Err returns the first error.
 func (c *Cursor) Err() error { return c.err }
 

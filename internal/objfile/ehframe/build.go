@@ -40,8 +40,11 @@ func Build(fdes []FDE, addr uint64) (section, header []byte) {
 
 func appendCIE(dst []byte, cie CIE) []byte {
 	start := len(dst)
-	dst = append(le.AppendUint64(dst, 0), "\x01zR\x00"...)
-	dst = AppendSLEB(binary.AppendUvarint(dst, cie.CodeAlign), cie.DataAlign)
+	dst = append(le.AppendUint64(dst, 0), "\x01zR"...)
+	if cie.Signal {
+		dst = append(dst, 'S')
+	}
+	dst = AppendSLEB(binary.AppendUvarint(append(dst, 0), cie.CodeAlign), cie.DataAlign)
 	dst = append(dst, cie.ReturnRegister, 1, pcrel|sdata4)
 	return endEntry(append(dst, cie.Instructions...), start)
 }

@@ -1,5 +1,6 @@
 // Package ehframe parses and builds .eh_frame sections, so that unwind rules
-// can be moved from one layout to another. It does not interpret the rules.
+// can be moved from one layout to another. It evaluates the rules that lead to a
+// function's caller.
 package ehframe
 
 import "debug/elf"
@@ -10,6 +11,8 @@ type CIE struct {
 	CodeAlign      uint64
 	DataAlign      int64
 	ReturnRegister uint8
+	// Signal marks the trampoline to which a signal handler returns.
+	Signal bool
 	// Instructions are the DW_CFA rules in force at a function's entry.
 	Instructions string
 }

@@ -16,7 +16,12 @@ type parsedCIE struct {
 
 // Parse returns the FDEs of a section that lies at addr, up to its end or its
 // terminator. Their instructions point into the section.
-func Parse(section []byte, addr uint64) ([]FDE, error) {
+func Parse(section []byte, addr uint64) ([]FDE, error) { return parse(section, addr, false) }
+
+// ParseDebug is Parse for a .debug_frame, which marks and refers to CIEs in another way.
+func ParseDebug(section []byte) ([]FDE, error) { return parse(section, 0, true) }
+
+func parse(section []byte, addr uint64, debug bool) ([]FDE, error) {
 	var fdes []FDE
 	cies := map[int]parsedCIE{}
 	for all := cursor.New(section); all.Len() >= 4; {
@@ -26,9 +31,14 @@ func Parse(section []byte, addr uint64) ([]FDE, error) {
 			break
 		}
 		c := cursor.New(all.Bytes(uint64(length)))
-		if id := c.U32(); id == 0 {
+		id := c.U32()
+		isCIE, cieOffset := id == 0, offset+4-int(id)
+		if debug {
+			isCIE, cieOffset = id == ^uint32(0), int(id)
+		}
+		if isCIE {
 			cies[offset] = parseCIE(&c)
-		} else if cie, ok := cies[offset+4-int(id)]; ok {
+		} else if cie, ok := cies[cieOffset]; ok {
 			fdes = append(fdes, parseFDE(&c, cie, addr+uint64(offset)+8))
 		} else {
 			c.Fail("its CIE is missing")
@@ -43,10 +53,14 @@ func Parse(section []byte, addr uint64) ([]FDE, error) {
 }
 
 func parseCIE(c *cursor.Cursor) parsedCIE {
-	if version := c.U8(); version != 1 && version != 3 {
-		c.Fail("CIE version %d is not 1 or 3", version)
+	version := c.U8()
+	if version != 1 && version != 3 && version != 4 {
+		c.Fail("CIE version %d is not 1, 3 or 4", version)
 	}
 	letters, augmented := strings.CutPrefix(string(c.CString()), "z")
+	if version == 4 {
+		c.U16() // the sizes of an address and a segment
+	}
 	cie := parsedCIE{augmented: augmented}
 	cie.CodeAlign, cie.DataAlign, cie.ReturnRegister = c.ULEB(), c.SLEB(), c.U8()
 
@@ -62,7 +76,9 @@ func parseCIE(c *cursor.Cursor) parsedCIE {
 			readValue(&data, data.U8())
 		case 'L':
 			data.U8()
-		case 'S', 'B', 'G': // marks without data
+		case 'S':
+			cie.Signal = true
+		case 'B', 'G': // marks without data
 		default:
 			data.Fail("unknown letter %q", letter)
 		}
