@@ -34,6 +34,7 @@ const (
 // The features (HEADER_*) that this package looks into.
 const (
 	featureTracingData = 1
+	featureBuildID     = 2
 	featureRelease     = 4
 	featureArch        = 6
 	featureCmdline     = 11

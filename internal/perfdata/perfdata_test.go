@@ -320,6 +320,7 @@ func FuzzFile(f *testing.F) {
 		}
 		file.Command()
 		file.Arch()
+		file.BuildIDs()
 		file.WallTime(0)
 		var end int64
 		err = file.Scan(func(s *Scanner) error {

@@ -1,6 +1,7 @@
 package perfdata
 
 import (
+	"bytes"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -99,16 +100,17 @@ type Mapping struct {
 	Path    string
 }
 
-// Mapping decodes a record of TypeMmap or TypeMmap2, but for its build id.
+// Mapping decodes a record of TypeMmap or TypeMmap2.
 func (r Record) Mapping() (Mapping, error) {
 	c := r.body()
 	m := Mapping{PID: uint32(c.U64()), Start: c.U64(), Size: c.U64(), Offset: c.U64(), Exec: r.misc()&miscMmapData == 0}
 	if r.Type() == TypeMmap2 {
-		c.U64() // device
-		if inode := c.U64(); r.misc()&miscBuildID == 0 {
-			m.Inode = inode
+		if r.misc()&miscBuildID != 0 {
+			size, id := c.U32()&0xff, c.Bytes(maxBuildIDSize)
+			m.BuildID = bytes.Clone(id[:min(int(size), len(id))])
+		} else {
+			_, m.Inode, _ = c.U64(), c.U64(), c.U64() // between the device and the generation
 		}
-		c.U64() // the inode's generation
 		m.Exec = c.U32()&unix.PROT_EXEC != 0
 		c.U32() // flags
 	}

@@ -42,7 +42,7 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 	}
 	var probing sync.WaitGroup
 	probing.Go(func() { s.follow(command.pid, argv) })
-	err = s.startSampling(command.pid)
+	err = s.startSampling(command.pid, true)
 	probing.Wait()
 	if err == nil && len(s.signals) > 0 {
 		_ = s.stopSampling()
@@ -70,7 +70,7 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 			return result, <-ended, err
 		}
 	}
-	s.bundle.ExitStatus = &status
+	s.bundle.ExitStatus, s.userTime = &status, command.cmd.ProcessState.UserTime()
 	result, err = s.finish(s.collectOwn)
 	return result, status, err
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/proc/child"
 )
 
-// The command starts as a copy of this program that waits until perf and the
+// The command starts as a copy of this program that waits until the sampler and the
 // probes are attached, and then becomes the command. As perf's own child it
 // would get a changed PATH, and perf's idea of signals.
 const gateName = "perfspewd-gate"
@@ -41,6 +41,7 @@ func init() {
 // gated is a command that has a pid and has not begun.
 type gated struct {
 	*child.Process
+	cmd  *exec.Cmd
 	pid  int
 	gate *os.File
 }
@@ -63,7 +64,7 @@ func startGated(path string, argv, env []string) (*gated, error) {
 		g.gate.Close()
 		return nil, err
 	}
-	g.pid = cmd.Process.Pid
+	g.cmd, g.pid = cmd, cmd.Process.Pid
 	return g, nil
 }
 

@@ -11,97 +11,117 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/perfspewd/perfspewd/internal/perfdata/sampler"
 )
 
-// frequency is a prime, so that sampling does not keep step with timers.
-const frequency = 1999
-
-// sampler is a running `perf record`.
-type sampler struct {
-	cmd     *exec.Cmd
-	control *os.File
-	output  bytes.Buffer
+// stockPerf is a running `perf record`, the source when the user has arguments for it.
+type stockPerf struct {
+	*os.File      // Its records.
+	control, acks *os.File
+	cmd           *exec.Cmd
+	output        bytes.Buffer
+	wait          func() error
 }
 
-// startSampler returns once perf samples pid, its threads and its future children.
-func startSampler(perf, file string, pid int, extra []string) (*sampler, error) {
+func perfArgs(pid int, gated bool, extra []string) []string {
 	args := []string{"record", "-g", "--mmap-pages", strconv.Itoa(bufferPages()),
-		// Build ids cost a pass over the file and a copy of each binary; BPF events, a second at exit.
-		"--no-buildid", "--no-buildid-cache", "--no-bpf-event",
+		"--no-bpf-event", // They cost a second at exit.
 	}
 	// A later --freq wins, but perf refuses one beside a period.
 	if !hasFlag(extra, "-c", "--count") {
-		args = append(args, "--freq", strconv.Itoa(frequency))
+		args = append(args, "--freq", strconv.Itoa(sampler.Frequency))
 	}
-	// perf's default is cycles. It does not fall back from counters that cannot
-	// sample, as on RISC-V without Sscofpmf.
-	if !hasFlag(extra, "-e", "--event") && openEvent(cycles, unix.PerfBitExcludeKernel) != nil {
+	if !hasFlag(extra, "-e", "--event") {
 		args = append(args, "--event", "cpu-clock")
 	}
-	if openEvent(cpuClock, 0) != nil {
+	if !sampler.SeesKernel() {
 		// perf drops the kernel's samples by itself, but still asks for its
 		// frames, which newer kernels refuse.
 		args = append(args, "--user-callchains")
 	}
-	args = append(append(args, extra...), "--clockid", "monotonic", "--period", "--control", "fd:3,4", "--output", file, "--pid", strconv.Itoa(pid))
-
-	commands, control, err := os.Pipe()
-	if err != nil {
-		return nil, err
+	args = append(append(args, extra...), "--clockid", "monotonic", "--period", "--control", "fd:3,4", "--output", "-")
+	if gated {
+		// perf spins once a thread that it attached to has exited, as the gate's others do.
+		return append(args, "--tid", strconv.Itoa(pid), "--inherit")
 	}
-	defer commands.Close()
-	acks, ackWriter, err := os.Pipe()
-	if err != nil {
-		control.Close()
-		return nil, err
-	}
-	defer acks.Close()
-	s := &sampler{cmd: exec.Command(perf, args...), control: control}
-	s.cmd.ExtraFiles = []*os.File{commands, ackWriter}
-	s.cmd.Stdout, s.cmd.Stderr = &s.output, &s.output
-	// In a group of its own, perf outlasts a Ctrl-C or a cancelled job.
-	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
-	err = s.cmd.Start()
-	ackWriter.Close()
-	if err != nil {
-		control.Close()
-		return nil, err
-	}
-	if _, err = control.WriteString("enable\n"); err == nil {
-		_, err = acks.Read(make([]byte, 8))
-	}
-	if err != nil {
-		_ = s.stop() // Its own words say more than its status.
-		return nil, fmt.Errorf("perf record did not start: %s", s.complaint())
-	}
-	return s, nil
+	return append(args, "--pid", strconv.Itoa(pid))
 }
 
 func hasFlag(args []string, short, long string) bool {
 	return slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, short) || strings.HasPrefix(arg, long) })
 }
 
-// stop has perf finish its file.
-func (s *sampler) stop() error {
-	defer s.control.Close()
-	_ = s.cmd.Process.Signal(unix.SIGINT) // It ends by itself with the last process.
-	err := s.cmd.Wait()
+func startPerf(perf string, pid int, gated bool, extra []string) (_ *stockPerf, err error) {
+	p := &stockPerf{cmd: exec.Command(perf, perfArgs(pid, gated, extra)...)}
+	var records, commands, acks *os.File // perf's ends
+	var errs [3]error
+	p.File, records, errs[0] = os.Pipe()
+	commands, p.control, errs[1] = os.Pipe()
+	p.acks, acks, errs[2] = os.Pipe()
+	defer closeAll(records, commands, acks)
+	if err = errors.Join(errs[:]...); err == nil {
+		_, _ = unix.FcntlInt(records.Fd(), unix.F_SETPIPE_SZ, 1<<20) // It only saves wake-ups.
+		p.cmd.Stdout, p.cmd.Stderr, p.cmd.ExtraFiles = records, &p.output, []*os.File{commands, acks}
+		// In a group of its own, perf outlasts a Ctrl-C or a cancelled job.
+		p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
+		err = p.cmd.Start()
+	}
+	if err != nil {
+		closeAll(p.File, p.control, p.acks)
+		return nil, err
+	}
+	p.wait = sync.OnceValue(p.cmd.Wait)
+	return p, nil
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}
+
+// enable returns once perf samples. Its records must be read meanwhile.
+func (p *stockPerf) enable() error {
+	_, err := p.control.WriteString("enable\n")
+	if err == nil {
+		_, err = p.acks.Read(make([]byte, 8))
+	}
+	if err != nil {
+		_ = p.wait() // Its own words say more than its status.
+		return fmt.Errorf("perf record did not start: %s", p.complaint())
+	}
+	return nil
+}
+
+// Stop has perf write its last records.
+func (p *stockPerf) Stop() error {
+	_ = p.cmd.Process.Signal(unix.SIGINT) // It ends by itself with the last process.
+	return nil
+}
+
+// Close waits for perf, which cannot go on without a reader.
+func (p *stockPerf) Close() error {
+	p.File.Close()
+	defer closeAll(p.control, p.acks)
+	err := p.wait()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		// perf ends by raising the signal that stopped it.
 		if signal := exit.Sys().(syscall.WaitStatus).Signal(); signal == unix.SIGINT || signal == unix.SIGTERM {
 			return nil
 		}
-		return fmt.Errorf("perf record failed (%w): %s", err, s.complaint())
+		return fmt.Errorf("perf record failed (%w): %s", err, p.complaint())
 	}
 	return err
 }
 
 // complaint is perf's output without the usage text that follows a wrong flag.
-func (s *sampler) complaint() string {
-	complaint, _, _ := strings.Cut(s.output.String(), " Usage: ")
+func (p *stockPerf) complaint() string {
+	complaint, _, _ := strings.Cut(p.output.String(), " Usage: ")
 	return strings.TrimSpace(complaint)
 }
 

@@ -8,9 +8,10 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/perfspewd/perfspewd/internal/perfdata/sampler"
 )
 
 // findPerf returns a perf that runs and may sample, or else the cause and the cure.
@@ -28,23 +29,7 @@ func findPerf() (string, error) {
 	if size, _ := unix.Getxattr(perf, "security.capability", nil); size > 0 {
 		return perf, nil // It may do what we may not.
 	}
-	return perf, explainDenial(openEvent(cpuClock, unix.PerfBitExcludeKernel), paranoia())
-}
-
-var (
-	cpuClock = unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_CPU_CLOCK}
-	cycles   = unix.PerfEventAttr{Type: unix.PERF_TYPE_HARDWARE, Config: unix.PERF_COUNT_HW_CPU_CYCLES}
-)
-
-// openEvent tries to sample our own code, less what exclude leaves out.
-func openEvent(attr unix.PerfEventAttr, exclude uint64) error {
-	attr.Sample, attr.Bits = 1e6, unix.PerfBitDisabled|unix.PerfBitExcludeHv|exclude
-	attr.Size = uint32(unsafe.Sizeof(attr))
-	fd, err := unix.PerfEventOpen(&attr, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC)
-	if err != nil {
-		return err
-	}
-	return unix.Close(fd)
+	return perf, explainDenial(sampler.Try(), paranoia())
 }
 
 func paranoia() int {

@@ -1,5 +1,5 @@
 // Package record profiles a command or a running process into a bundle: it
-// runs a private daemon and perf, and turns what they write into a report.
+// runs a private daemon and a sampler, and turns what they write into a report.
 package record
 
 import (
@@ -45,14 +45,16 @@ type Result struct {
 // session is one recording.
 type session struct {
 	Options
-	host    *runtimes.Host
-	perf    string
-	bundle  *bundle.Bundle
-	sources *sources
-	private string // The folder of the socket and the hooks.
-	daemon  *daemon.Daemon
-	probes  *attach.Session // Nil without the privilege.
-	sampler *sampler
+	host     *runtimes.Host
+	perf     string
+	bundle   *bundle.Bundle
+	sources  *sources
+	private  string // The folder of the socket and the hooks.
+	daemon   *daemon.Daemon
+	probes   *attach.Session // Nil without the privilege.
+	sampling *sampling
+	// userTime is the CPU time that the job spent outside the kernel, as far as it is known.
+	userTime time.Duration
 	// signals keeps those that would end us from doing so before the bundle is whole.
 	signals chan os.Signal
 	undo    []func()
@@ -144,19 +146,8 @@ func (s *session) stopDaemon() {
 	}
 }
 
-// rawData is perf's own file, before the JIT code in it has names.
+// rawData is the recording, before the JIT code in it has names.
 func (s *session) rawData() string { return s.bundle.Path(filepath.Join(bundle.JITDir, "raw.data")) }
-
-func (s *session) startSampling(pid int) (err error) {
-	s.sampler, err = startSampler(s.perf, s.rawData(), pid, s.PerfArgs)
-	s.bundle.PID, s.bundle.Start = pid, time.Now()
-	return err
-}
-
-func (s *session) stopSampling() error {
-	s.bundle.Seconds = time.Since(s.bundle.Start).Round(time.Millisecond).Seconds()
-	return s.sampler.stop()
-}
 
 // warn tells the user, and the readers of the report.
 func (s *session) warn(format string, args ...any) {

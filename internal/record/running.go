@@ -61,10 +61,12 @@ func Running(options Options, pid int, duration time.Duration) (*Result, error) 
 		s.writeJVMMap(t) // In case it exits meanwhile.
 	}
 	s.follow(pid, nil) // After the agent, so that the probes leave the JVM to it.
-	if err := s.startSampling(pid); err != nil {
+	if err := s.startSampling(pid, false); err != nil {
 		return nil, err
 	}
+	before := t.userTime()
 	s.await(t, duration)
+	s.userTime = t.userTime() - before
 	return s.finish(func(processes []inject.Process) error { return s.collectOthers(t, processes) }, func() {
 		if t.streaming {
 			t.flush()
@@ -97,6 +99,12 @@ func inspect(pid int) (*target, error) {
 	return t, err
 }
 
+// userTime is zero once the process is gone.
+func (t *target) userTime() time.Duration {
+	stat, _ := t.fs.Stat()
+	return time.Duration(stat.UTime) * proc.Tick
+}
+
 // served reports whether a daemon has the dump open, and so holds its side file's lock.
 func served(dump string) bool {
 	side, _, err := openRegular(sidefile.Path(dump), 0)
@@ -122,6 +130,7 @@ func (s *session) await(t *target, duration time.Duration) {
 	select {
 	case <-timeout:
 	case <-exited:
+	case <-s.sampling.done:
 	case <-s.signals:
 	}
 }

@@ -70,6 +70,11 @@ func newAttr(ringSize int) unix.PerfEventAttr {
 	attr.Sample_regs_user, attr.Sample_stack_user = registers, uint32(min(maxStackCopy, ringSize/ringSamples))
 	attr.Bits |= unix.PerfBitInherit | unix.PerfBitSampleIDAll | unix.PerfBitTask |
 		unix.PerfBitMmap | unix.PerfBitMmap2 | unix.PerfBitComm | unix.PerfBitCommExec
+	const buildID = 1 << 34 // from Linux 5.12
+	trial := baseAttr(unix.PERF_COUNT_SW_DUMMY)
+	if trial.Bits |= buildID; try(trial) == nil {
+		attr.Bits |= buildID
+	}
 	if SeesKernel() {
 		attr.Bits &^= unix.PerfBitExcludeKernel
 	} else {

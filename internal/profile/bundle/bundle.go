@@ -48,6 +48,7 @@ type Manifest struct {
 
 	Event         string   `json:"event"`
 	Samples       int64    `json:"samples"`
+	SamplesTaken  int64    `json:"samples_taken,omitempty"` // If they were thinned to Samples.
 	NamedPercent  float64  `json:"named_percent"`
 	LostRecords   int64    `json:"lost_records"`   // By perf.
 	LostFunctions int64    `json:"lost_functions"` // By the JITs or the daemon.
@@ -61,7 +62,7 @@ type Manifest struct {
 func (m *Manifest) Losses() []string {
 	var losses []string
 	if m.LostRecords > 0 {
-		losses = append(losses, fmt.Sprintf("perf lost %d records; sample less often (--perf-arg=-F499) or enlarge its buffer (--perf-arg=-m16M)", m.LostRecords))
+		losses = append(losses, fmt.Sprintf("perf lost %d records; raise `ulimit -l`, sample less often (--perf-arg=-F499) or enlarge its buffer (--perf-arg=-m16M)", m.LostRecords))
 	}
 	if m.LostFunctions > 0 {
 		losses = append(losses, fmt.Sprintf("%d JIT functions were lost on their way to the dump; check for a full disk or a starved machine", m.LostFunctions))

@@ -1,0 +1,122 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/perfspewd/perfspewd/internal/perfdata"
+	"github.com/perfspewd/perfspewd/internal/perfdata/sampler"
+)
+
+// A source gives the records of a running job, as `perf record -o -` does.
+type source interface {
+	io.ReadCloser
+	// Stop brings the records to an end.
+	Stop() error
+}
+
+// sampling stores a source's records while the job runs.
+type sampling struct {
+	source
+	stopping atomic.Bool
+	done     chan struct{}
+
+	// These are set when done is closed.
+	counts perfdata.Compacted
+	err    error
+}
+
+// startSampling returns once pid is sampled: from its next exec on if it is gated.
+func (s *session) startSampling(pid int, gated bool) (err error) {
+	run := &sampling{done: make(chan struct{})}
+	ready := func() error { return nil }
+	switch {
+	case len(s.PerfArgs) > 0:
+		var perf *stockPerf
+		perf, err = startPerf(s.perf, pid, gated, s.PerfArgs)
+		run.source, ready = perf, perf.enable
+	case gated:
+		run.source, err = sampler.Command(pid)
+	default:
+		run.source, err = sampler.Running(pid)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot sample: %w", err)
+	}
+	go run.store(s.rawData(), s.unwinder(), pid)
+	if err := ready(); err != nil {
+		_ = run.stop() // perf's own words say more.
+		return err
+	}
+	s.sampling, s.bundle.PID, s.bundle.Start = run, pid, time.Now()
+	return nil
+}
+
+// unwinder turns each stack copy into a call chain while the job runs.
+func (s *session) unwinder() perfdata.Unwinder { return perfdata.KernelChains{} }
+
+func (r *sampling) store(path string, unwinder perfdata.Unwinder, pid int) {
+	defer close(r.done)
+	in, err := perfdata.OpenStream(r.source)
+	if err == nil {
+		r.counts, err = perfdata.Compact(in, path, perfdata.Budget, unwinder)
+	}
+	if err != nil {
+		r.err = fmt.Errorf("cannot store the samples: %w", err)
+	} else if !r.stopping.Load() && alive(pid) {
+		r.err = errors.New("perf ended before the job did, so the profile lacks the rest; see whether something signalled it")
+	}
+}
+
+// alive reports whether a process has not begun to exit, which is when perf ends by itself.
+func alive(pid int) bool {
+	const exiting = 0x4 // PF_EXITING
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	stat, err := process.Stat()
+	return err == nil && stat.Flags&exiting == 0
+}
+
+// stop returns once the last sample is stored.
+func (r *sampling) stop() error {
+	r.stopping.Store(true)
+	err := r.Stop()
+	<-r.done
+	return errors.Join(err, r.Close(), r.err)
+}
+
+func (s *session) stopSampling() error {
+	s.bundle.Seconds = time.Since(s.bundle.Start).Round(time.Millisecond).Seconds()
+	err := s.sampling.stop()
+	counts := s.sampling.counts
+	if counts.Kept < counts.Taken {
+		s.bundle.SamplesTaken = counts.Taken
+	}
+	if own, ok := s.sampling.source.(*sampler.Sampler); ok && own.Stripped() > counts.Taken/100 {
+		s.warn("%d of %d samples have only the callers that frame pointers give, as the machine was too busy to unwind them",
+			own.Stripped(), counts.Taken)
+	}
+	// Less may all have been spent before the command began.
+	const busy = 200 * time.Millisecond
+	if err == nil && counts.Taken == 0 && s.userTime > busy {
+		err = fmt.Errorf("the job ran for %v of CPU time and gave no sample; %s", s.userTime.Round(time.Millisecond), s.noSamplesCure())
+	}
+	if err != nil {
+		s.bundle.Warnings = append(s.bundle.Warnings, err.Error())
+	}
+	return err
+}
+
+func (s *session) noSamplesCure() string {
+	if len(s.PerfArgs) > 0 {
+		return "choose another event or period with --perf-arg"
+	}
+	return "the kernel does not sample a setuid program, or one that it may not read; run `sudo perfspewd record` on what is behind it"
+}
