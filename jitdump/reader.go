@@ -33,7 +33,11 @@ type Reader struct {
 	large       bytes.Buffer // holds a record that does not fit in in's buffer
 	offset, end int64
 	err         error
+	decoder     Decoder
+}
 
+// A Decoder parses single records, for readers that jump about in a dump. The zero value is ready.
+type Decoder struct {
 	load   Load
 	debug  DebugInfo
 	unwind Unwind
@@ -99,7 +103,7 @@ func (r *Reader) Next() (Record, error) {
 	r.end += int64(len(data))
 
 	c := cursor.New(data)
-	record := r.parse(&c)
+	record := r.decoder.parse(&c)
 	if c.Err() != nil {
 		return nil, r.malformed(record.Type(), c.Err())
 	}
@@ -153,7 +157,17 @@ func (r *Reader) torn(err error, have int, what string) error {
 	return fmt.Errorf("%w: it ends %d bytes into %s at offset %d", ErrTorn, have, what, r.offset)
 }
 
-func (r *Reader) parse(c *cursor.Cursor) Record {
+// Decode parses the bytes of one record. The result refers to them, and is reused as that of [Reader.Next] is.
+func (r *Decoder) Decode(data []byte) (Record, error) {
+	c := cursor.New(data)
+	record := r.parse(&c)
+	if c.Err() != nil {
+		return nil, fmt.Errorf("%w of type %d: %w", ErrMalformed, record.Type(), c.Err())
+	}
+	return record, nil
+}
+
+func (r *Decoder) parse(c *cursor.Cursor) Record {
 	id, _, timestamp := Type(c.U32()), c.U32(), c.U64()
 	switch id {
 	case TypeLoad:

@@ -33,22 +33,26 @@ func (r *Reader) Skim(o *Outline) error {
 		return err
 	}
 	start, _ := r.in.Peek(min(size, r.in.Size()))
-	c := cursor.New(start)
-	o.read(&c, uint64(size))
+	cause := o.Decode(start)
 	if n, err := r.in.Discard(size); err != nil {
 		r.err = r.torn(err, n, "a record")
 		return r.err
 	}
 	r.end += int64(size)
-	if c.Err() != nil {
-		return r.malformed(o.Type, c.Err())
+	if cause != nil {
+		return r.malformed(o.Type, cause)
 	}
 	return nil
 }
 
-// read takes the start of a record that has size bytes in all.
-func (o *Outline) read(c *cursor.Cursor, size uint64) {
-	*o = Outline{Type: Type(c.U64() & 0xffffffff), Timestamp: c.U64()}
+// Decode outlines the record that data starts with, of which the fixed part must be there.
+// The error says how the record is malformed.
+func (o *Outline) Decode(data []byte) error {
+	c := cursor.New(data)
+	id, size := Type(c.U32()), uint64(c.U32())
+	c = cursor.New(data[:min(uint64(len(data)), size)])
+	c.U64()
+	*o = Outline{Type: id, Timestamp: c.U64()}
 	switch o.Type {
 	case TypeLoad:
 		o.PID, _, o.Addr, o.Size, o.Index = uint32(c.U64()), c.U64(), c.U64(), c.U64(), c.U64()
@@ -72,6 +76,7 @@ func (o *Outline) read(c *cursor.Cursor, size uint64) {
 			c.Fail("its %d bytes of data, with a header of %d, do not fit", data, header)
 		}
 	}
+	return c.Err()
 }
 
 // PeekName returns the name in the next record, if that is a load whose name

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/perfspewd/perfspewd/internal/dumpfile"
-	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 )
 
 // A Dump is a file of functions, and the process that it was found for.
@@ -46,7 +45,7 @@ func (r *Recording) from(d *Dump) *dumpfile.Index {
 }
 
 func (d *Dump) hasSideFile() bool {
-	_, ok := stat(sidefile.Path(d.Path))
+	_, ok := stat(dumpfile.SidePath(d.Path))
 	return ok
 }
 

@@ -3,17 +3,13 @@ package dumpfile
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/perfspewd/perfspewd/debuginfo"
-	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/objfile/ehframe"
 	"github.com/perfspewd/perfspewd/jitdump"
 )
-
-var errChanged = errors.New("the file changed while it was read")
 
 // A Function is all that a dump and its side file say about one load.
 type Function struct {
@@ -27,53 +23,33 @@ type Function struct {
 	UnwindErr error
 }
 
-func (x *Index) readerAt(offset int64) *jitdump.Reader {
-	x.buffer.Reset(x.file.from(offset))
-	return jitdump.NewRecordReader(x.buffer)
-}
-
-func next[R jitdump.Record](r *jitdump.Reader) (R, error) {
-	record, err := r.Next()
-	typed, ok := record.(R)
-	if !ok {
-		return typed, errors.Join(errChanged, err)
-	}
-	return typed, nil
-}
-
-// Function reads one function. It is not safe for concurrent use.
+// Function reads one function, and repairs what its writer got wrong.
 func (x *Index) Function(l *Load) (Function, error) {
-	load, err := next[*jitdump.Load](x.readerAt(l.Offset))
-	if err != nil || len(load.Code) != int(l.Size) {
-		return Function{}, fmt.Errorf("%s: %w", x.file.path, cmp.Or(err, errChanged))
+	place := Place{Offset: l.Offset, InlineOffset: l.InlineOffset}
+	if l.hasRules {
+		place.UnwindOffset = l.UnwindOffset
 	}
-	stored := jitdump.Function{Load: *load}
-	stored.Code = bytes.Clone(load.Code)
-	if err := x.readLines(l, &stored); err != nil {
-		return Function{}, fmt.Errorf("%s: %w", x.file.path, err)
+	stored, err := x.Read(place)
+	if err != nil || len(stored.Code) != int(l.Size) {
+		return Function{}, fmt.Errorf("%s: %w", x.path, cmp.Or(err, ErrChanged))
 	}
-	f := Function{Name: stored.Name, Code: stored.Code, Lines: stored.Lines}
-	if l.unwindOffset != 0 {
-		unwind, err := next[*jitdump.Unwind](x.readerAt(l.unwindOffset))
-		if err != nil {
-			return Function{}, fmt.Errorf("%s: %w", x.file.path, err)
+	own := jitdump.Function{Load: stored.Load, Lines: stored.Lines}
+	own.Code, stored.Lines = bytes.Clone(stored.Code), debuginfo.Table{}
+	f := Function{Name: own.Name, Code: own.Code}
+	if l.hasRules {
+		f.Unwind, f.UnwindErr = rules(&stored.Unwind, own.Addr, uint64(l.Size), l.ownsUnwind)
+	}
+	if len(own.Lines.Entries) == 0 {
+		own.Lines = debuginfo.Table{}
+		if err := x.readLines(l, &own); err != nil {
+			return Function{}, fmt.Errorf("%s: %w", x.path, err)
 		}
-		f.Unwind, f.UnwindErr = rules(unwind, stored.Addr, uint64(l.Size), l.ownsUnwind)
 	}
+	f.Lines = own.Lines
 	return f, nil
 }
 
 func (x *Index) readLines(l *Load, f *jitdump.Function) error {
-	if offset, ok := x.inlines[l.index]; ok {
-		record, err := sidefile.NewRecordReader(x.side.from(offset)).Next()
-		inline, ok := record.(sidefile.Inline)
-		if !ok {
-			return errors.Join(errChanged, err)
-		}
-		f.Lines = inline.Lines
-		f.Lines.Close(l.Size)
-		return nil
-	}
 	entries, _, err := x.Entries(l)
 	for i := range entries {
 		entries[i].Addr -= x.Bias
@@ -93,23 +69,40 @@ func HeaderFirst(u *jitdump.Unwind) bool {
 	return u.HeaderSize > 0 && uint64(len(u.Data)) > u.HeaderSize && u.Data[0] == 1
 }
 
+func splitUnwind(u *jitdump.Unwind) (frames, header []byte) {
+	if HeaderFirst(u) {
+		return u.Data[u.HeaderSize:], u.Data[:u.HeaderSize]
+	}
+	split := uint64(len(u.Data)) - u.HeaderSize
+	return u.Data[:split], u.Data[split:]
+}
+
+// isAbsolute reports whether an .eh_frame_hdr gives the address of its section.
+func isAbsolute(header []byte) bool {
+	return len(header) >= 8 && header[0] == 1 && header[1] != 0 && header[1]&0xf0 == 0
+}
+
+// servesSeveral reports whether the unwind record at an offset can describe more than the next load.
+func (x *Index) servesSeveral(offset int64) bool {
+	u, err := decodeAt[*jitdump.Unwind](&x.Reader, offset)
+	if err != nil {
+		return false
+	}
+	_, header := splitUnwind(u)
+	return isAbsolute(header)
+}
+
 // rules returns the FDEs in u that describe the size bytes at addr.
 func rules(u *jitdump.Unwind, addr, size uint64, own bool) ([]ehframe.FDE, error) {
-	split := uint64(len(u.Data)) - u.HeaderSize
-	frames, header := u.Data[:split], u.Data[split:]
-	if HeaderFirst(u) {
-		header, frames = u.Data[:u.HeaderSize], u.Data[u.HeaderSize:]
-	}
+	frames, header := splitUnwind(u)
 
 	// The FDEs count from where the section lies: right after the code, unless
 	// the header gives an absolute address. ORC does, for one section that
 	// serves several loads, but keeps only the low half of it.
 	position := (size + 7) &^ 7
-	absolute := len(header) >= 8 && header[0] == 1 && header[1] != 0 && header[1]&0xf0 == 0
+	absolute := isAbsolute(header)
 	if absolute {
 		position = uint64(int32(le.Uint32(header[4:]) - uint32(addr)))
-	} else if !own {
-		return nil, nil
 	}
 	fdes, err := ehframe.Parse(bytes.Clone(frames), position)
 	if err != nil {

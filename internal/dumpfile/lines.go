@@ -64,13 +64,16 @@ func near(a, b uint64) bool {
 }
 
 // Entries returns a load's line table as stored, and whether its file names
-// had to be mended before it could be read.
+// had to be mended before it could be read. It is valid until the next read.
 func (x *Index) Entries(l *Load) (entries []jitdump.DebugEntry, mended bool, err error) {
 	if l.DebugOffset == 0 {
 		return nil, false, nil
 	}
-	r := x.readerAt(l.DebugOffset)
-	debug, err := next[*jitdump.DebugInfo](r)
+	raw, err := x.record(l.DebugOffset)
+	if err != nil {
+		return nil, false, err
+	}
+	debug, err := decode[*jitdump.DebugInfo](&x.Reader, raw)
 	if errors.Is(err, jitdump.ErrMalformed) {
 		return nil, false, nil // the function keeps its name
 	} else if err != nil {
@@ -79,15 +82,10 @@ func (x *Index) Entries(l *Load) (entries []jitdump.DebugEntry, mended bool, err
 	if !slices.ContainsFunc(debug.Entries, func(e jitdump.DebugEntry) bool { return !near(e.Addr, debug.Entries[0].Addr) }) {
 		return debug.Entries, false, nil
 	}
-	raw := make([]byte, r.End())
-	if _, err := x.file.ReadAt(raw, l.DebugOffset); err != nil {
-		return nil, false, err
-	}
-	if !mendNames(raw, len(debug.Entries)) {
+	if raw = bytes.Clone(raw); !mendNames(raw, len(debug.Entries)) {
 		return debug.Entries, false, nil
 	}
-	x.buffer.Reset(bytes.NewReader(raw))
-	if mended, err := next[*jitdump.DebugInfo](jitdump.NewRecordReader(x.buffer)); err == nil {
+	if mended, err := decode[*jitdump.DebugInfo](new(Reader), raw); err == nil {
 		return mended.Entries, true, nil
 	}
 	return debug.Entries, false, nil

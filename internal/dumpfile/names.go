@@ -1,22 +1,65 @@
 package dumpfile
 
 import (
+	"fmt"
 	"path/filepath"
 	"strconv"
 	"strings"
 )
 
+// Prefix starts the name of each file that belongs to a dump.
+const Prefix = "jit-"
+
+// The extensions of a dump and its side file.
+const (
+	DumpExtension = "dump"
+	SideExtension = "side"
+)
+
+// FileName returns jit-PID.EXTENSION.
+func FileName(pid int, extension string) string {
+	return fmt.Sprintf("%s%d.%s", Prefix, pid, extension)
+}
+
+// DumpName returns the name under which perf looks for a process's dump.
+func DumpName(pid int) string { return FileName(pid, DumpExtension) }
+
+// GraphName returns the name of the file with the graphs of the load that has a code index.
+func GraphName(pid int, index uint64, extension string) string {
+	return fmt.Sprintf("%s%d-%d.%s.json", Prefix, pid, index, strings.TrimSuffix(extension, ".json"))
+}
+
+// SidePath returns the side file that belongs to a dump.
+func SidePath(dump string) string {
+	return strings.TrimSuffix(dump, "."+DumpExtension) + "." + SideExtension
+}
+
+// Split takes apart a path that ends in jit-PID.EXTENSION.
+func Split(path string) (pid uint32, extension string, ok bool) {
+	return split(path, Prefix)
+}
+
 // PID returns the number in a path that ends in jit-PID.dump.
-func PID(path string) (uint32, bool) { return numberIn(path, "jit-", ".dump") }
+func PID(path string) (uint32, bool) {
+	pid, extension, ok := Split(path)
+	return pid, ok && extension == DumpExtension
+}
 
 // MapPID returns the number in a path that ends in perf-PID.map.
-func MapPID(path string) (uint32, bool) { return numberIn(path, "perf-", ".map") }
+func MapPID(path string) (uint32, bool) {
+	pid, extension, ok := split(path, "perf-")
+	return pid, ok && extension == "map"
+}
 
-func numberIn(path, prefix, suffix string) (uint32, bool) {
-	if !strings.HasSuffix(path, suffix) {
-		return 0, false
+func split(path, prefix string) (pid uint32, extension string, ok bool) {
+	rest, ok := strings.CutPrefix(filepath.Base(path), prefix)
+	if !ok {
+		return 0, "", false
 	}
-	digits, ok := strings.CutPrefix(strings.TrimSuffix(filepath.Base(path), suffix), prefix)
+	digits, extension, ok := strings.Cut(rest, ".")
 	n, err := strconv.ParseUint(digits, 10, 32)
-	return uint32(n), ok && err == nil
+	if !ok || err != nil {
+		return 0, "", false
+	}
+	return uint32(n), extension, true
 }

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/perfspewd/perfspewd/feedback"
-	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/perfmap"
@@ -110,7 +110,7 @@ func (s *session) copy(path string) error {
 // copyDump copies a dump, and what a daemon keeps beside it.
 func (s *session) copyDump(path string) error {
 	errs := []error{s.copy(path)}
-	for _, beside := range []string{sidefile.Path(path), strings.TrimSuffix(path, ".dump") + feedback.Extension} {
+	for _, beside := range []string{dumpfile.SidePath(path), strings.TrimSuffix(path, ".dump") + feedback.Extension} {
 		if err := s.copy(beside); !errors.Is(err, fs.ErrNotExist) {
 			errs = append(errs, err)
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/perfspewd/perfspewd/internal/daemon"
-	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/proc"
 	"github.com/perfspewd/perfspewd/internal/runtimes"
@@ -107,7 +107,7 @@ func (t *target) userTime() time.Duration {
 
 // served reports whether a daemon has the dump open, and so holds its side file's lock.
 func served(dump string) bool {
-	side, _, err := openRegular(sidefile.Path(dump), 0)
+	side, _, err := openRegular(dumpfile.SidePath(dump), 0)
 	if err != nil {
 		return false
 	}

@@ -7,13 +7,14 @@ import (
 	"io"
 
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
+	"github.com/perfspewd/perfspewd/internal/wire"
 	"github.com/perfspewd/perfspewd/jitdump"
 )
 
 // A rereader reads functions back, and reuses its memory. The zero value is ready.
 type rereader struct {
-	dump, side bufio.Reader
-	function   jitdump.Function
+	dump     bufio.Reader
+	function jitdump.Function
 }
 
 // pending is what a batch is about to add to a pair's files.
@@ -33,8 +34,8 @@ func (r *rereader) read(p *pair, after pending, s *symbol) (*jitdump.Function, e
 		return nil, fmt.Errorf("%s was changed by someone else", p.dump.handle.Name())
 	}
 	if s.sideAt != 0 {
-		r.side.Reset(p.side.followedBy(after.side, s.sideAt))
-		record, _ := sidefile.NewRecordReader(&r.side).Next() // without it, the dump's lines serve
+		frame, _ := wire.Read(p.side.followedBy(after.side, s.sideAt)) // without it, the dump's lines serve
+		record, _ := sidefile.Decode(frame.Append(nil))
 		if inline, ok := record.(sidefile.Inline); ok {
 			f.Lines = inline.Lines
 		}

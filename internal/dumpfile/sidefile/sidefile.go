@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/perfspewd/perfspewd/debuginfo"
 	"github.com/perfspewd/perfspewd/internal/cursor"
@@ -18,7 +17,7 @@ import (
 const (
 	magic = "PSPWSIDE"
 	// Version is the format's version.
-	Version = 1
+	Version = 2
 )
 
 var le = binary.LittleEndian
@@ -26,13 +25,10 @@ var le = binary.LittleEndian
 // ErrNotSideFile means that the input does not start with a whole header.
 var ErrNotSideFile = errors.New("not a perfspewd side file")
 
-// Path returns the side file that belongs to a dump.
-func Path(dump string) string { return strings.TrimSuffix(dump, ".dump") + ".side" }
-
 // Header says which process the files describe.
 type Header struct {
 	PID uint32
-	// Token is a random number that names this set of files.
+	// Token is a random number that names this set of files. It is zero beside a copy of another writer's dump.
 	Token uint64
 	// Created is the timestamp in the header of the dump that it belongs to.
 	Created uint64
@@ -41,7 +37,7 @@ type Header struct {
 	BootID            string
 }
 
-// A Record is an Inline, Unload, Lost, Stream or File.
+// A Record is an Inline, Unload, Lost, Stream, File, Latest, Checkpoint or Omitted.
 type Record interface {
 	Append(dst []byte) []byte
 }
@@ -71,6 +67,9 @@ const (
 	typeLost
 	typeStream
 	typeFile
+	typeLatest
+	typeCheckpoint
+	typeOmitted
 )
 
 // Append adds the start of a file to dst.
@@ -136,9 +135,6 @@ func NewReader(r io.Reader) (*Reader, error) {
 	return &Reader{Header: h, in: in, end: int64(len(magic) + frame.Size())}, nil
 }
 
-// NewRecordReader reads records from the middle of a file, with no header.
-func NewRecordReader(r io.Reader) *Reader { return &Reader{in: bufio.NewReader(r)} }
-
 // Offset returns where the record that Next last returned starts.
 func (r *Reader) Offset() int64 { return r.offset }
 
@@ -167,6 +163,27 @@ func (r *Reader) Next() (Record, error) {
 	}
 }
 
+// Decode parses one whole record. It returns nil for an unknown one.
+func Decode(data []byte) (Record, error) {
+	frame, _, err := wire.Split(data)
+	if err != nil {
+		return nil, err
+	}
+	return parse(frame)
+}
+
+// Skim is Decode for building an index: it leaves out an Inline's lines, and skips a Checkpoint.
+func Skim(data []byte) (Record, error) {
+	frame, _, err := wire.Split(data)
+	switch {
+	case err != nil || frame.Type == typeCheckpoint:
+		return nil, err
+	case frame.Type == typeInline && len(frame.Body) >= 8:
+		return Inline{Index: le.Uint64(frame.Body)}, nil
+	}
+	return parse(frame)
+}
+
 func parse(frame wire.Frame) (record Record, err error) {
 	c := cursor.New(frame.Body)
 	switch frame.Type {
@@ -184,6 +201,12 @@ func parse(frame wire.Frame) (record Record, err error) {
 		record = Stream{ID: c.U32()}
 	case typeFile:
 		record = File{Name: string(c.Rest())}
+	case typeLatest:
+		record = Latest{Offset: int64(c.U64() & (1<<62 - 1))}
+	case typeCheckpoint:
+		record = parseCheckpoint(&c)
+	case typeOmitted:
+		record = parseOmitted(&c)
 	}
 	return record, errors.Join(c.Err(), err)
 }

@@ -55,27 +55,50 @@ func TestVersion1(t *testing.T) {
 	for _, r := range records {
 		written = r.Append(written)
 	}
-	if !bytes.Equal(written, version1) {
+	if written[16] = 1; !bytes.Equal(written, version1) { // version 2 only adds records
 		t.Errorf("wrote %x", written)
 	}
 	unknownThenTorn := "\x09\x00\x00\x00\x63\x00\x00\x00x\x10\x00\x00\x00\x04"
-	h, got, err := read(append(written, unknownThenTorn...))
+	h, got, err := read(append(bytes.Clone(version1), unknownThenTorn...))
 	testenv.Check(t, err)
 	if diff := cmp.Diff(records, got); h != header || diff != "" {
 		t.Error(h, diff)
 	}
 }
 
+var lists = []Record{
+	Latest{77},
+	Checkpoint{1, 2, 300, 4, 5, 6, []string{"ir"}, []uint64{1 << 40}, []Live{{40, 0}, {200, 90}}},
+	Omitted{0x40, []Summary{{"f", 9, 1<<64 - 1, 1 << 47, 8, 7, false}, {"g", 3, 12, 16, 1<<32 - 1, 6, true}}},
+}
+
+func withLists() []byte {
+	data := header.Append(nil)
+	for _, r := range lists {
+		data = r.Append(data)
+	}
+	return data
+}
+
+func TestVersion2(t *testing.T) {
+	_, got, err := read(withLists())
+	testenv.Check(t, err)
+	if diff := cmp.Diff(lists, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestALaterVersionIsRefusedByName(t *testing.T) {
 	later := bytes.Clone(version1)
-	later[16] = 2
-	if _, _, err := read(later); err == nil || !strings.Contains(err.Error(), "version 2") {
+	later[16] = 3
+	if _, _, err := read(later); err == nil || !strings.Contains(err.Error(), "version 3") {
 		t.Error(err)
 	}
 }
 
 func FuzzReader(f *testing.F) {
 	f.Add(version1)
+	f.Add(withLists())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, all, _ := read(data)
 		for _, record := range all {
