@@ -49,17 +49,19 @@ func Command(pid int) (*Sampler, error) {
 
 // Running samples all threads of a process from now on.
 func Running(pid int) (*Sampler, error) {
-	return start(func(s *Sampler) ([]byte, error) {
-		s.twice = &duplicates{}
-		if err := s.followThreads(pid); err != nil {
-			return nil, err
-		}
-		// What changes from here on is in the rings, so the description misses nothing.
-		if err := s.each(unix.PERF_EVENT_IOC_ENABLE); err != nil {
-			return nil, err
-		}
-		return describeProcess(s.headers, pid)
-	})
+	return start(func(s *Sampler) ([]byte, error) { return s.attachRunning(pid) })
+}
+
+func (s *Sampler) attachRunning(pid int) ([]byte, error) {
+	s.twice = &duplicates{}
+	if err := s.followThreads(pid); err != nil {
+		return nil, err
+	}
+	// What changes from here on is in the rings, so the description misses nothing.
+	if err := s.each(unix.PERF_EVENT_IOC_ENABLE); err != nil {
+		return nil, err
+	}
+	return describeProcess(s.headers, pid)
 }
 
 // start has attach open the events and return the records that precede theirs.
