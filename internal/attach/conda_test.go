@@ -34,6 +34,6 @@ func init() {
 		workload{"python", conda("python", "1"), "py::jit:executor", ""},
 		workload{"julia", julia, "julia_hot", ""},
 		// This build has no probes, and a newer layout of the code cache.
-		workload{"openjdk", java(filepath.Join(runtimes, "openjdk/bin/java")), "Java: Hot.hot(long, String[])", ""},
+		workload{"openjdk", java(filepath.Join(runtimes, "openjdk/bin/java")), "C2: Hot.hot (Hot.java:", ""},
 	)
 }

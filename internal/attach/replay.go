@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -12,9 +13,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/perfspewd/perfspewd/internal/attach/hook"
-	"github.com/perfspewd/perfspewd/internal/attach/hotspot"
 	"github.com/perfspewd/perfspewd/internal/attach/object"
 	"github.com/perfspewd/perfspewd/internal/attach/probe"
+	"github.com/perfspewd/perfspewd/internal/runtimes/hotspot"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 
@@ -76,11 +77,10 @@ func (s *source) mapped(memory *os.File, places []place, since uint64, settled b
 	}
 	s.memory, s.mappedAt, s.settled, s.failures = memory, wire.Now(), settled, 0
 	if s.places = places; s.kind != hook.GDB {
-		symbols := map[string]uint64{}
-		for name, distance := range places[0].Data {
-			symbols[name] = places[0].addr + uint64(distance)
-		}
-		s.vm, s.polled = hotspot.New(memory, symbols), since
+		s.vm, s.polled = hotspot.New(func(name string) (uint64, bool) {
+			distance, ok := places[0].Data[name]
+			return places[0].addr + uint64(distance), ok
+		}), since
 	}
 	s.listAt, s.since = 0, since
 }
@@ -210,7 +210,10 @@ func (s *source) listed(since uint64) *batch {
 }
 
 func (s *source) listVM(methods bool, since uint64) error {
-	functions, err := s.vm.Code(methods)
+	functions, err := s.vm.Code(object.NewCache(s.memory), methods)
+	if errors.Is(err, io.EOF) {
+		err = object.ErrGone
+	}
 	if methods && err == nil {
 		absent := maps.Clone(s.known)
 		for _, f := range functions {
@@ -222,7 +225,7 @@ func (s *source) listVM(methods bool, since uint64) error {
 	for _, f := range functions {
 		b := s.listed(since)
 		b.recovered = b.recovered && methods
-		s.addFunction(f, b)
+		s.addFunction(object.Function{Name: f.Name, Addr: f.Addr, Size: f.Size}, b)
 	}
 	return err
 }

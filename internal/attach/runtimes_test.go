@@ -54,7 +54,7 @@ var workloads = []workload{
 		return steps(testenv.Tool(t, "php"), "-d opcache.enable_cli=1 -d opcache.jit_buffer_size=16M -d opcache.jit=tracing "+
 			"-d opcache.file_update_protection=0 -d opcache.jit_debug=0x100 testdata/hot.php")
 	}, "$hot$", ""},
-	{"jvm", java("java"), "Java: Hot.hot(long, String[])", ""},
+	{"jvm", java("java"), "C2: Hot.hot (Hot.java:", ""},
 }
 
 // TestRuntimes samples real JITs with perf, and counts what the dump alone names.

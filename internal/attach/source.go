@@ -9,7 +9,6 @@ import (
 
 	"github.com/perfspewd/perfspewd/debuginfo"
 	"github.com/perfspewd/perfspewd/internal/attach/hook"
-	"github.com/perfspewd/perfspewd/internal/attach/hotspot"
 	"github.com/perfspewd/perfspewd/internal/attach/object"
 	"github.com/perfspewd/perfspewd/internal/attach/probe"
 	"github.com/perfspewd/perfspewd/internal/text"
@@ -76,7 +75,7 @@ func (s *source) applyMethod(e *probe.Event) {
 		}
 	}
 	code := e.Spans[probe.Code]
-	name := hotspot.MethodName(string(e.Spans[probe.Class].Data), string(e.Spans[probe.Method].Data), string(e.Spans[probe.Signature].Data))
+	name := s.vm.MethodAt(s.memory, code.Addr, string(e.Spans[probe.Class].Data), string(e.Spans[probe.Method].Data))
 	b := &batch{loaded: e.Time, born: e.Time, snapshot: code}
 	s.addFunction(object.Function{Name: name, Addr: code.Addr, Size: code.Size}, b)
 	b.memory = nil // the code is complete, and the JVM frees it without a word

@@ -57,6 +57,14 @@ func (f *Feed) Load(functions ...*wire.Function) error {
 	return errors.Join(err, skipped)
 }
 
+// NameAt returns what any of the process's sources has called the code at an address and a time, or "".
+func (f *Feed) NameAt(addr, time uint64) string {
+	if f.producer == nil && f.write(func(*spewer.Batch) {}) != nil {
+		return ""
+	}
+	return f.producer.out.NameAt(addr, time)
+}
+
 // Unload ends the lives of functions.
 func (f *Feed) Unload(unloads ...wire.Unload) error {
 	if f.producer == nil {

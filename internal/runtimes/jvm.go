@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/perfspewd/perfspewd/internal/runtimes/hotspot"
 )
 
 var jvm = Runtime{
@@ -12,6 +14,7 @@ var jvm = Runtime{
 	Binaries: []string{"libjvm.so"},
 	Switch:   switchJVM,
 	Advise:   adviseJVM,
+	Walker:   hotspot.NewWalker,
 }
 
 const agentName = "libperfspew-jvmti.so"

@@ -6,6 +6,8 @@ package runtimes
 import (
 	"path"
 	"slices"
+
+	"github.com/perfspewd/perfspewd/internal/addrspace/unwind"
 )
 
 // A Runtime is a program that generates code. All fields but Name are optional.
@@ -21,6 +23,8 @@ type Runtime struct {
 	Switch func(*Host) []Setting
 	// Advise says what a profile lacks and how to get it, or returns "".
 	Advise func(*Host, Gap) string
+	// Walker steps over its frames, where frame pointers and unwind tables do not.
+	Walker func(*unwind.Process) unwind.Walker
 }
 
 // All lists the runtimes.
@@ -32,6 +36,14 @@ func Of(object string) *Runtime {
 		if matches(r.Binaries, path.Base(object)) {
 			return r
 		}
+	}
+	return nil
+}
+
+// NewWalker returns the Walker of the runtime that a binary holds, or nil.
+func NewWalker(object string) func(*unwind.Process) unwind.Walker {
+	if r := Of(object); r != nil {
+		return r.Walker
 	}
 	return nil
 }

@@ -16,6 +16,8 @@ type Process struct {
 	// Announce adds a function to the process's dump. Its Time should be that of
 	// the first sample that needs it. The function is changed.
 	Announce func(*wire.Function)
+	// NameAt returns what the process's dump calls the code at an address and a time, or "".
+	NameAt func(addr, time uint64) string
 	// NameThread replaces the kernel's name of a thread, which has at most 15 bytes.
 	NameThread func(tid uint32, name string)
 }

@@ -149,6 +149,16 @@ func (o *Output) Lookup(addr uint64) (Location, error) {
 	return Location{Name: s.name, Start: s.addr, Size: uint64(s.size), Stack: f.Lines.Lookup(uint32(addr - s.addr))}, nil
 }
 
+// NameAt returns the name of the newest function at an address if it lived at a time, or "".
+func (o *Output) NameAt(addr, time uint64) string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if r, ok := o.symbols.Find(addr); ok && r.Value.time <= time && r.Value.livesAfter(time) {
+		return r.Value.name
+	}
+	return ""
+}
+
 // Flush makes the perf map exact, and returns why writing fails, if it does.
 func (o *Output) Flush() error {
 	o.mu.Lock()

@@ -1,0 +1,160 @@
+package hotspot
+
+import (
+	"errors"
+	"time"
+
+	"github.com/perfspewd/perfspewd/debuginfo"
+	"github.com/perfspewd/perfspewd/internal/wire"
+)
+
+// A lease says when to look whether the JVM has reused an address. What has
+// lasted long is likely to last, so it is looked at less often.
+type lease struct{ since, until uint64 }
+
+// expired renews the lease if it has run out.
+func (l *lease) expired(now uint64) bool {
+	const shortest, longest = uint64(20 * time.Millisecond), uint64(time.Second)
+	if now < l.until {
+		return false
+	}
+	if l.since == 0 {
+		l.since = now
+	}
+	l.until = now + min(max((now-l.since)/2, shortest), longest)
+	return true
+}
+
+// A liveBlob is a blob that a sample has met.
+type liveBlob struct {
+	*blob
+	lease
+	kind  blobKind
+	code  []byte
+	sites map[uint64]*site
+	named bool
+}
+
+// A liveMethod is a method that a sample has met.
+type liveMethod struct {
+	*method
+	lease
+	announced bool
+}
+
+func (w *walker) reader() *reader { return &reader{memory: w.Memory} }
+
+// blobAt returns the blob with an address, or nil. Once the process has exited
+// all reads fail, and its last samples are walked with what is known.
+func (w *walker) blobAt(pc uint64) *liveBlob {
+	if pc < w.low || pc >= w.high {
+		return nil
+	}
+	if known, ok := w.blobs.Find(pc); ok {
+		b := known.Value
+		if !b.expired(w.now) {
+			return b
+		}
+		r := w.reader()
+		now := w.readBlob(r, b.addr)
+		if r.err == nil && now.blobID == b.blobID || r.err != nil && !errors.Is(r.err, errNonsense) {
+			return b
+		}
+		b.until = 0
+	}
+	r := w.reader()
+	found := w.findBlob(r, w.codeHeaps(r), pc)
+	if r.err != nil {
+		return nil
+	}
+	b := &liveBlob{blob: found, kind: kindOf(found), sites: map[uint64]*site{}}
+	if b.code = r.bytes(b.begin, b.end-b.begin); r.err != nil {
+		return nil
+	}
+	b.expired(w.now)
+	for old := range w.blobs.Overlapping(b.begin, b.end) {
+		old.Value.until = 0
+	}
+	w.blobs.Set(blobRange{Start: b.begin, End: b.end, Value: b})
+	return b
+}
+
+// methodAt returns the method of a Method*, or nil.
+func (w *walker) methodAt(addr uint64) *liveMethod {
+	const maxMethods = 1 << 17
+	m := w.methods[addr]
+	if m != nil && !m.expired(w.now) {
+		return m
+	}
+	if m != nil {
+		r := w.reader()
+		if id, _ := w.identify(r, addr); r.err != nil || id == m.methodID {
+			return m
+		}
+		delete(w.classes, [2]uint64{m.pool, m.classSymbol})
+	}
+	if len(w.methods) >= maxMethods { // Nothing tells us of unloaded classes.
+		clear(w.methods)
+		clear(w.classes)
+	}
+	r := w.reader()
+	if m = (&liveMethod{method: w.readMethod(r, addr, w.classes)}); r.err != nil {
+		return nil
+	}
+	m.expired(w.now)
+	w.methods[addr] = m
+	return m
+}
+
+// announceBytecode makes a method's bytecode a function, so that an address in
+// it stands for an interpreted frame. A return address may be the byte after it.
+func (w *walker) announceBytecode(m *liveMethod) {
+	f := &wire.Function{Time: w.now, Addr: m.bytecode, Size: uint32(m.size) + 2, Name: "Interpreter: " + m.name}
+	m.announced = true
+	s := scopes{files: map[string]uint32{}}
+	s.add(0, s.position(m.method, 0))
+	for _, l := range m.lines {
+		s.add(l.bci, s.position(m.method, int32(l.bci)))
+	}
+	f.Lines = s.table
+	w.Announce(f)
+}
+
+// nameCode announces the code at an address unless the dump has it. There may
+// be no agent; and the agent hears of code from a queue, late or never.
+func (w *walker) nameCode(b *liveBlob, pc uint64) {
+	announce := func(name string, begin, end uint64, lines debuginfo.Table) {
+		w.Announce(&wire.Function{
+			Time: w.now, Addr: begin, Size: uint32(end - begin), Name: name, Lines: lines,
+			Code: b.code[begin-b.begin : end-b.begin],
+		})
+	}
+	switch {
+	case b.method == 0:
+		// The agent knows the stubs within a blob apart.
+		name, known := w.codeName(w.reader(), b.blob, nil), w.NameAt(pc, w.now)
+		if name != "" && known != name && !isStubName(known) {
+			announce(name, b.begin, b.end, debuginfo.Table{})
+		}
+	case pc >= b.stubs:
+		if w.NameAt(pc, w.now) != methodStubsName {
+			announce(methodStubsName, b.stubs, b.end, debuginfo.Table{})
+		}
+	case !b.named:
+		b.named = true
+		m := w.methodAt(b.method)
+		if m == nil || w.NameAt(pc, w.now) == b.compiledName(m.method) {
+			return
+		}
+		var lines debuginfo.Table
+		if b.level > 0 {
+			lines = w.readLines(w.reader(), b.blob, func(addr uint64) *method {
+				if m := w.methodAt(addr); m != nil {
+					return m.method
+				}
+				return nil
+			})
+		}
+		announce(b.compiledName(m.method), b.begin, b.stubs, lines)
+	}
+}
