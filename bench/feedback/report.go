@@ -19,8 +19,10 @@ import (
 func report(dir string) {
 	fmt.Println("| `perfspewd feedback` | table, ms | whole table, ms | JSON, ms |\n|---|---|---|---|")
 	for _, shape := range [][2]int{{10, 10}, {10_000, 10}, {100_000, 1}, {1, 100_000}} {
-		b := must(bundle.Create(filepath.Join(dir, "bundle")))
-		fill(b, shape[0], shape[1])
+		draft := must(bundle.Begin(filepath.Join(dir, "bundle")))
+		fill(draft, shape[0], shape[1])
+		b := must(draft.Commit())
+		draft.Close()
 		fmt.Printf("| %d methods of %d sites |", shape[0], shape[1])
 		for _, flag := range []string{"--top=20", "--top=0", "--json"} {
 			took := median(unix.CLOCK_MONOTONIC, 5, func() { check(exec.Command("build/perfspewd", "feedback", flag, b.Dir).Run()) })
@@ -32,7 +34,7 @@ func report(dir string) {
 
 // fill writes the worst case: each site is a polymorphic call with a class
 // profile and call counts, and each method has code. Up to 10,000 have samples.
-func fill(b *bundle.Bundle, methods, sites int) {
+func fill(b *bundle.Draft, methods, sites int) {
 	const pid = 1
 	slab := feedback.NewBuilder(make([]byte, 64<<20), 0)
 	dump := jitdump.Header{Version: 1, Machine: wire.HostMachine(), PID: pid}.Append(nil)

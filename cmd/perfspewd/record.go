@@ -57,14 +57,27 @@ input, output, signals and exit status. Lost records make the status 1.`,
 	flags.Var(&f.maxUnnamed, "max-unnamed", "exit 1 if more than `PERCENT` of the samples have no name")
 	flags.Var(&f.Mode, "mode", "what perfspewd's clients and the JVM agent record: "+strings.Join(wire.ModeNames, ", "))
 	flags.StringArrayVar(&f.PerfArgs, "perf-arg", nil, "add one `ARGUMENT` to perf record's; can be repeated")
-	flags.BoolVar(&f.NoSources, "no-sources", false, "copy no source files into the bundle and its report")
+	addBundleFlags(cmd, &f.Options)
 	return cmd
+}
+
+// addBundleFlags adds what record and report share.
+func addBundleFlags(cmd *cobra.Command, options *record.Options) {
+	flags := cmd.Flags()
+	flags.StringVar(&options.Title, "title", "", "head the reports with `TEXT`, in place of the command")
+	flags.StringArrayVar(&options.Sources, "source", nil, "also look for sources in `DIR`, or in a source jar; can be repeated")
+	flags.BoolVar(&options.NoSources, "no-sources", false, "put no source text into the bundle and its report")
+	cmd.MarkFlagsMutuallyExclusive("source", "no-sources")
+}
+
+func notifier(stderr io.Writer) func(string) {
+	return func(message string) { fmt.Fprintln(stderr, "perfspewd:", text.Line(message)) }
 }
 
 // run prints to stderr only, as stdout is the command's.
 func (f *recordFlags) run(stderr io.Writer, command []string) (err error) {
 	f.Version, f.Log = programVersion(), newLogger(zap.WarnLevel)
-	f.Notify = func(message string) { fmt.Fprintln(stderr, "perfspewd:", text.Line(message)) }
+	f.Notify = notifier(stderr)
 	var result *record.Result
 	var status int
 	if len(command) > 0 {

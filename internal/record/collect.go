@@ -2,6 +2,7 @@ package record
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -13,10 +14,11 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/perfspewd/perfspewd/feedback"
 	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/inject"
-	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
 
@@ -24,94 +26,123 @@ import (
 // bundle, and removes what else our switches made them write.
 func (s *session) collectOwn(processes []inject.Process) error {
 	var errs []error
-	pids, dirs := map[int]bool{}, map[string]bool{s.sources.cwd: true, "/tmp": true}
+	pids, dirs, taken := map[int]bool{}, map[string]bool{s.bundle.Cwd: true, "/tmp": true}, map[string]bool{}
 	for _, p := range processes {
 		pids[int(p.PID)] = true
 		for _, path := range append(p.Dumps, p.Map) {
-			if path == "" || s.inBundle(path) {
+			// A forked child lists its parent's dump too.
+			if path == "" || s.inBundle(path) || taken[path] {
 				continue
 			}
-			dirs[filepath.Dir(path)] = true
-			if served(path) { // The command runs a daemon of its own.
+			dirs[filepath.Dir(path)], taken[path] = true, true
+			switch info, err := os.Lstat(path); {
+			case served(path): // The command runs a daemon of its own.
 				errs = append(errs, s.copyDump(path))
-			} else {
-				errs = append(errs, s.move(path))
+			case err == nil && s.fromBefore(info):
+				errs = append(errs, s.copy(path))
+			default:
+				errs = append(errs, s.move(path, p))
 			}
 		}
 	}
 	for dir := range dirs {
-		s.sweep(dir, pids)
+		s.sweep(dir, pids, taken)
 	}
 	return errors.Join(errs...)
 }
 
-// collectOthers copies the files of processes that run on.
-func (s *session) collectOthers(t *target, processes []inject.Process) error {
+// collectOthers copies the files of processes that we did not start. t is the
+// one that we attached to, if any.
+func (b *builder) collectOthers(t *target, processes []inject.Process) error {
 	var errs []error
+	taken := map[string]bool{}
 	for _, p := range processes {
 		for _, path := range p.Dumps {
-			if !s.inBundle(path) {
-				errs = append(errs, s.copyDump(path))
+			if !b.inBundle(path) && !taken[path] {
+				errs, taken[path] = append(errs, b.copyDump(path)), true
 			}
 		}
 		switch {
-		case p.Map == "":
-		case !t.hadMap && p.Map == perfmap.Path(t.PID) && (t.jvm && !t.streaming || slices.ContainsFunc(p.Dumps, s.inBundle)):
-			errs = append(errs, s.move(p.Map)) // It was written for us.
+		case p.Map == "" || b.inBundle(p.Map):
+		case t != nil && !t.hadMap && p.Map == perfmap.Path(t.PID) && (t.jvm && !t.streaming || b.ownDaemonServed(p)):
+			errs = append(errs, b.move(p.Map, p)) // It was written for us.
 		default:
-			errs = append(errs, s.copy(p.Map))
+			errs = append(errs, b.copy(p.Map))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (s *session) inBundle(path string) bool { return strings.HasPrefix(path, s.bundle.Dir+"/") }
+// deriveFrom restricts the bundle to those who can read the processes' files.
+// Of our own daemon's, the bundle has the originals.
+func (b *builder) deriveFrom(processes []inject.Process) {
+	for _, p := range processes {
+		for _, path := range append(p.Dumps, p.Map) {
+			if path != "" && !b.inBundle(path) && (path != p.Map || !b.ownDaemonServed(p)) {
+				b.bundle.Derive(path)
+			}
+		}
+	}
+}
+
+func (b *builder) ownDaemonServed(p inject.Process) bool {
+	return slices.ContainsFunc(p.Dumps, func(dump string) bool {
+		_, err := os.Lstat(dumpfile.SidePath(dump))
+		return b.inBundle(dump) && err == nil
+	})
+}
+
+func (b *builder) inBundle(path string) bool { return strings.HasPrefix(path, b.bundle.Dir+"/") }
 
 // nameFor returns a free name in the bundle: a process that changes its folder
 // and runs another program has two dumps of one name.
-func (s *session) nameFor(path string) (string, error) {
-	for dir, n := bundle.JITDir, 2; ; dir, n = filepath.Join(bundle.JITDir, strconv.Itoa(n)), n+1 {
+func (b *builder) nameFor(path string) (string, error) {
+	for dir, n := b.bundle.JIT, 2; ; dir, n = filepath.Join(b.bundle.JIT, strconv.Itoa(n)), n+1 {
 		name := filepath.Join(dir, filepath.Base(path))
-		if _, err := os.Lstat(s.bundle.Path(name)); err != nil {
-			return name, os.MkdirAll(s.bundle.Path(dir), 0o755)
+		if _, err := os.Lstat(b.bundle.Path(name)); err != nil {
+			return name, os.MkdirAll(b.bundle.Path(dir), 0o700)
 		}
 	}
 }
 
-func (s *session) move(path string) error {
-	name, err := s.nameFor(path)
-	if err == nil {
-		err = os.Rename(path, s.bundle.Path(name))
-	}
-	if errors.Is(err, syscall.EXDEV) {
-		if err = s.copy(path); err == nil {
-			err = os.Remove(path)
+// move removes the original only once the bundle has all of it.
+func (b *builder) move(path string, p inject.Process) error {
+	// Through a descriptor or a second name, others could still change a file that was only renamed.
+	var stat unix.Stat_t
+	exited := errors.Is(unix.Kill(int(p.PID), 0), unix.ESRCH)
+	if exited && unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink == 1 {
+		if name, err := b.nameFor(path); err == nil && os.Rename(path, b.bundle.Path(name)) == nil {
+			return nil
 		}
 	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // A forked child lists its parent's dump too.
+	if err := b.copy(path); err != nil {
+		return err
 	}
-	return err
+	return os.Remove(path)
 }
 
-func (s *session) copy(path string) error {
+func (b *builder) copy(path string) error {
 	file, _, err := openRegular(path, syscall.O_NOFOLLOW)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	name, err := s.nameFor(path)
-	if err != nil {
-		return err
+	name, err := b.nameFor(path)
+	if err == nil {
+		err = b.bundle.Write(name, copyOf(file))
 	}
-	return copyInto(s.bundle, name, file)
+	if err != nil {
+		return fmt.Errorf("%s stays where it is: %w", path, err)
+	}
+	return nil
 }
 
 // copyDump copies a dump, and what a daemon keeps beside it.
-func (s *session) copyDump(path string) error {
-	errs := []error{s.copy(path)}
+func (b *builder) copyDump(path string) error {
+	errs := []error{b.copy(path)}
 	for _, beside := range []string{dumpfile.SidePath(path), strings.TrimSuffix(path, ".dump") + feedback.Extension} {
-		if err := s.copy(beside); !errors.Is(err, fs.ErrNotExist) {
+		if err := b.copy(beside); !errors.Is(err, fs.ErrNotExist) {
+			b.bundle.Derive(beside)
 			errs = append(errs, err)
 		}
 	}
@@ -125,7 +156,8 @@ var (
 	wantedLog = regexp.MustCompile(`(?m)^(?:profiler|shared-library|code-creation|script|map-create|timer-event-start),`)
 )
 
-func (s *session) sweep(dir string, pids map[int]bool) {
+// sweep spares what was to be taken: if that is still there, the bundle lacks it.
+func (s *session) sweep(dir string, pids map[int]bool, taken map[string]bool) {
 	entries, _ := os.ReadDir(dir) // The command may have removed it.
 	for _, entry := range entries {
 		match := litter.FindStringSubmatch(entry.Name())
@@ -133,7 +165,7 @@ func (s *session) sweep(dir string, pids map[int]bool) {
 			continue
 		}
 		pid, _ := strconv.Atoi(strings.Join(match[1:], ""))
-		if path := filepath.Join(dir, entry.Name()); pids[pid] && s.isLitter(path) {
+		if path := filepath.Join(dir, entry.Name()); pids[pid] && !taken[path] && s.isLitter(path) {
 			os.Remove(path)
 		}
 	}
@@ -146,7 +178,12 @@ func (s *session) isLitter(path string) bool {
 	}
 	defer file.Close()
 	head, err := io.ReadAll(io.LimitReader(file, 64<<10))
-	return err == nil && !wantedLog.Match(head) && !served(path) && !info.ModTime().Before(s.bundle.Start.Add(-clockTick))
+	return err == nil && !wantedLog.Match(head) && !served(path) && !s.fromBefore(info)
+}
+
+// fromBefore reports whether a file was left by an earlier process with the same pid.
+func (s *session) fromBefore(info fs.FileInfo) bool {
+	return info.ModTime().Before(s.bundle.Start.Add(-clockTick))
 }
 
 // clockTick is how far the times of files may lag behind the clock.

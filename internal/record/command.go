@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 )
 
 // grace is how long a cancelled command may take before we write its profile
@@ -26,8 +28,8 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 		return nil, 0, err
 	}
 	defer s.close()
-	s.bundle.Command = argv
-	if s.sources.cwd, err = unix.Getwd(); err != nil {
+	s.bundle.Command = bundle.Redact(argv)
+	if s.bundle.Cwd, err = unix.Getwd(); err != nil {
 		return nil, 0, err
 	}
 

@@ -93,13 +93,13 @@ func TestRefusesBeforeTheCommandRuns(t *testing.T) {
 	refused(2, "goes with -p", "perfspewd", record("--duration", "1s")...)
 	refused(2, "a percentage", "perfspewd", record("--max-unnamed", "-1")...)
 	refused(1, "no manifest.json", "perfspewd", "report", ".")
-	refused(1, "no manifest.json", "perfspewd", "report", "hot.c")
+	refused(1, "hot.c", "perfspewd", "report", "hot.c")
 	refused(1, "give a bundle", "perfspewd", "diff", "hot.c", "hot.js")
 
 	testenv.Check(t, os.Mkdir(filepath.Join(j.dir, "src"), 0o755))
 	refused(1, "already holds src", "perfspewd", record("-o", ".")...)
 
-	testenv.Check(t, os.WriteFile(filepath.Join(j.dir, "manifest.json"), []byte(`{"perfspewd_bundle": 2}`), 0o644))
+	testenv.Check(t, os.WriteFile(filepath.Join(j.dir, "manifest.json"), []byte(`{"perfspewd_bundle": 99}`), 0o644))
 	refused(1, "upgrade it", "perfspewd", "report", ".")
 
 	testenv.NeedRoot(t)

@@ -3,12 +3,10 @@
 package record
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -21,7 +19,6 @@ import (
 	"github.com/perfspewd/perfspewd/internal/profile/report"
 	"github.com/perfspewd/perfspewd/internal/runtimes"
 	"github.com/perfspewd/perfspewd/internal/wire"
-	"github.com/perfspewd/perfspewd/lock"
 )
 
 // Options say how to record.
@@ -30,6 +27,8 @@ type Options struct {
 	Mode      wire.Mode
 	PerfArgs  []string
 	NoSources bool
+	Sources   []string // Folders and jars in which to look for sources.
+	Title     string
 	Version   string // Ours, for the manifest.
 	Log       *zap.Logger
 	// Notify gets what the user should know at once, one sentence at a time.
@@ -44,11 +43,8 @@ type Result struct {
 
 // session is one recording.
 type session struct {
-	Options
+	*builder
 	host     *runtimes.Host
-	perf     string
-	bundle   *bundle.Bundle
-	sources  *sources
 	private  string // The folder of the socket and the hooks.
 	daemon   *daemon.Daemon
 	probes   *attach.Session // Nil without the privilege.
@@ -62,7 +58,7 @@ type session struct {
 
 // open checks all that it can before anything runs. The caller closes the session.
 func open(options Options) (_ *session, err error) {
-	s := &session{Options: options, host: runtimes.NewHost(), signals: make(chan os.Signal, 1)}
+	s := &session{builder: &builder{Options: options}, host: runtimes.NewHost(), signals: make(chan os.Signal, 1)}
 	if s.perf, err = findPerf(); err != nil {
 		return nil, err
 	}
@@ -93,38 +89,18 @@ func open(options Options) (_ *session, err error) {
 		return nil, err
 	}
 	s.daemon, err = daemon.Start(daemon.Options{Socket: filepath.Join(s.private, "socket"),
-		Dir: s.bundle.Path(bundle.JITDir), Mode: s.Mode, Log: s.Log, Extensions: []daemon.Extension{slabsaver.New()}})
+		Dir: s.bundle.Path(s.bundle.JIT), Mode: s.Mode, Log: s.Log, Extensions: []daemon.Extension{slabsaver.New()}})
 	return s, err
 }
 
 func (s *session) createBundle() error {
-	if err := os.MkdirAll(s.Dir, 0o755); err != nil {
-		return fmt.Errorf("%w; choose another folder with -o", err)
-	}
-	// The daemon and the kernel report real paths.
-	path, err := filepath.Abs(s.Dir)
-	if err == nil {
-		path, err = filepath.EvalSymlinks(path)
-	}
-	if err != nil {
+	if err := s.begin(); err != nil {
 		return err
 	}
-	if noexec(path) {
+	s.undo = append(s.undo, s.end)
+	if noexec(s.bundle.Dir) {
 		return fmt.Errorf("%s is on a noexec mount, where a JIT cannot map its dump; choose another folder with -o", s.Dir)
 	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	s.undo = append(s.undo, func() { dir.Close() })
-	if errors.Is(lock.File(dir), lock.ErrHeld) {
-		return fmt.Errorf("another recording is writing to %s; choose another folder with -o", s.Dir)
-	}
-	if s.bundle, err = bundle.Create(path); err != nil {
-		return err
-	}
-	s.bundle.Arch, s.bundle.Writer, s.bundle.Sources = runtime.GOARCH, s.Version, map[string]string{}
-	s.sources = &sources{bundle: s.bundle, off: s.NoSources, root: "/", uid: os.Geteuid(), placed: map[string]string{}}
 	return nil
 }
 
@@ -144,14 +120,4 @@ func (s *session) stopDaemon() {
 		s.daemon.Close()
 		s.bundle.LostFunctions, s.daemon = int64(s.daemon.Status().Totals.Lost), nil
 	}
-}
-
-// rawData is the recording, before the JIT code in it has names.
-func (s *session) rawData() string { return s.bundle.Path(filepath.Join(bundle.JITDir, "raw.data")) }
-
-// warn tells the user, and the readers of the report.
-func (s *session) warn(format string, args ...any) {
-	warning := fmt.Sprintf(format, args...)
-	s.bundle.Warnings = append(s.bundle.Warnings, warning)
-	s.Notify(warning)
 }

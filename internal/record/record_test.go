@@ -1,8 +1,6 @@
 package record
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -24,36 +22,9 @@ func TestPythonWithoutNamesIsExplained(t *testing.T) {
 		p.Samples = []profile.Sample{{Count: 1, Value: 1, Stack: []*profile.Location{
 			p.AddLocation("/bin/python", 1, "_PyEval_EvalFrameDefault"), p.AddLocation("jit/1.so", 1, callers),
 		}}}
-		s := &session{Options: Options{Notify: func(string) {}}, bundle: &bundle.Bundle{}}
+		s := &session{builder: &builder{Options: Options{Notify: func(string) {}}, bundle: &bundle.Draft{Bundle: &bundle.Bundle{}}}}
 		if s.explainGaps(p); len(s.bundle.Warnings) != want {
 			t.Errorf("under %s: %q", callers, s.bundle.Warnings)
-		}
-	}
-}
-
-func TestSources(t *testing.T) {
-	cwd := testenv.Dir(t)
-	for _, name := range []string{"app/main/java/p/A.java", "one/util.erl", "two/util.erl", "a:b.js", "private.js"} {
-		testenv.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(cwd, name)), 0o755))
-		testenv.Check(t, os.WriteFile(filepath.Join(cwd, name), []byte(name), 0o644))
-	}
-	testenv.Check(t, os.Chmod(filepath.Join(cwd, "private.js"), 0o600))
-	testenv.Check(t, unix.Mkfifo(filepath.Join(cwd, "fifo"), 0o644))
-	b, err := bundle.Create(filepath.Join(cwd, "out"))
-	testenv.Check(t, err)
-
-	// The process is another user's.
-	s := &sources{bundle: b, root: "/", cwd: cwd, uid: os.Geteuid() + 1, placed: map[string]string{}}
-	for file, want := range map[string]string{
-		"p/A.java":            "src/app/main/java/p/A.java",
-		cwd + "/a:b.js":       "src/a_b.js",
-		cwd + "/out/jit/x.ir": "jit/x.ir",
-		"util.erl":            "util.erl",
-		"private.js":          "private.js",
-		"fifo":                "fifo",
-	} {
-		if got := s.place(file); got != want {
-			t.Errorf("%s is placed at %s, want %s", file, got, want)
 		}
 	}
 }

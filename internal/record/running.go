@@ -18,6 +18,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/proc"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/runtimes"
 	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/lock"
@@ -49,12 +50,7 @@ func Running(options Options, pid int, duration time.Duration) (*Result, error) 
 		return nil, err
 	}
 	defer s.close()
-	s.bundle.Command, _ = t.fs.CmdLine() // Both only describe it.
-	s.sources.cwd, _ = t.fs.Cwd()
-	s.sources.uid = t.UID
-	if root := fmt.Sprintf("/proc/%d/root", pid); !sameFile(root, "/") {
-		s.sources.root = root
-	}
+	s.describe(t)
 
 	ownMap := t.jvm && !t.streaming && !s.loadAgent(t)
 	if ownMap {
@@ -74,6 +70,20 @@ func Running(options Options, pid int, duration time.Duration) (*Result, error) 
 			s.writeJVMMap(t)
 		}
 	})
+}
+
+// describe tells the bundle whose process it holds.
+func (s *session) describe(t *target) {
+	argv, _ := t.fs.CmdLine() // A process that has just exited has neither.
+	s.bundle.Cwd, _ = t.fs.Cwd()
+	s.bundle.Command, s.bundle.UID = bundle.Redact(argv), t.UID
+	if t.UID != os.Geteuid() {
+		s.bundle.Restrict("another user's process")
+	}
+	if root := fmt.Sprintf("/proc/%d/root", t.PID); !sameFile(root, "/") {
+		s.sources.root = root
+		s.bundle.Restrict("a container's process")
+	}
 }
 
 func inspect(pid int) (*target, error) {

@@ -54,6 +54,7 @@ func (s *session) startSampling(pid int, gated bool) (err error) {
 		return err
 	}
 	s.sampling, s.bundle.PID, s.bundle.Start = run, pid, time.Now()
+	_ = s.bundle.Save() // Without it, what a kill leaves only lacks its caption.
 	return nil
 }
 

@@ -1,7 +1,10 @@
 package record
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -14,24 +17,25 @@ import (
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 )
 
-const (
-	maxSourceSize = 256 << 20
-
-	// maxSearched bounds the search for files that a runtime names without a folder.
-	maxSearched = 200_000
-)
-
 // sources copies the sampled source and IR files into a bundle.
 type sources struct {
-	bundle *bundle.Bundle
-	off    bool   // Copy nothing.
-	root   string // Where the process sees "/".
-	cwd    string // Its working directory, under root.
-	uid    int    // Its user.
+	bundle    *bundle.Draft
+	roots     sourceRoots
+	onlyRoots bool   // The recording is another day's or another machine's.
+	root      string // Where the process sees "/".
+	// embedded, if set, gives the text of a file that exists only inside one that read returned.
+	embedded func(path string) []byte
 
-	mu     sync.Mutex
-	placed map[string]string
-	byBase map[string][]string // The files under cwd, once they are needed.
+	mu      sync.Mutex
+	placed  map[string]string // The bundle's name for each file.
+	origins map[string]string // What each copy was made of.
+	dir     string            // Of the copies, once there is one.
+	cwd     *sourceRoot       // Once it is needed.
+	failure error             // The first copy that could not be written.
+}
+
+func newSources(draft *bundle.Draft, roots sourceRoots) *sources {
+	return &sources{bundle: draft, roots: roots, root: "/", placed: map[string]string{}, origins: map[string]string{}}
 }
 
 // place returns the name that the bundle has for a file: that of its copy, or
@@ -41,66 +45,125 @@ func (s *sources) place(file string) string {
 	defer s.mu.Unlock()
 	name, ok := s.placed[file]
 	if !ok {
-		name = s.copy(file)
+		if name = s.copy(file); name == "" {
+			name = file
+		}
 		s.placed[file], s.placed[name] = name, name
 	}
 	return name
 }
 
-// placeNative copies the files of the remaining lines, which binaries name.
-func (s *sources) placeNative(p *profile.Profile) {
-	for _, l := range p.Locations {
-		for _, frame := range l.Frames {
-			if frame.File == "" {
-				continue
-			}
-			if name := s.place(frame.File); name != frame.File {
-				s.bundle.Sources[frame.File] = name
-			}
+// placeAll copies the files of a profile's lines, and lists them in the manifest.
+func (s *sources) placeAll(p *profile.Profile) {
+	for _, file := range bundle.SourceFiles(p) {
+		if name := s.place(file); name != file {
+			s.bundle.Sources[file] = name
 		}
 	}
 }
 
+// read returns a file of the recorded process's, of which the profile is to hold something.
+func (s *sources) read(_ uint32, path string) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	file, err := s.open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, bundle.MaxSourceSize))
+}
+
+// copy returns "" if it makes none. It opens the file even under --no-sources,
+// as the names in the profile come from it.
 func (s *sources) copy(file string) string {
 	path := filepath.Clean(strings.TrimPrefix(file, "file://"))
 	if name, inside := strings.CutPrefix(path, s.bundle.Dir+"/"); inside {
 		return name
 	}
-	if s.off {
-		return file
-	}
-	if !filepath.IsAbs(path) {
-		if path = s.search(path); path == "" {
-			return file
+	if filepath.IsAbs(path) && !s.onlyRoots {
+		if original, err := s.open(path); err == nil {
+			defer original.Close()
+			return s.write(s.shortName(path), path, original)
+		}
+		if s.embedded != nil {
+			if text := s.embedded(path); text != nil {
+				return s.write(s.shortName(path), path, bytes.NewReader(text))
+			}
 		}
 	}
-	name, inside := strings.CutPrefix(path, s.cwd+"/")
-	if !inside {
-		name = "_" + path
+	for _, root := range s.roots {
+		if name := root.find(path); name != "" {
+			return s.copyFromRoot(root, name)
+		}
 	}
-	// perf cuts a path at a colon.
-	name = filepath.Join(bundle.SourceDir, strings.ReplaceAll(name, ":", "_"))
-	if _, done := s.placed[name]; !done && s.copyFile(filepath.Join(s.root, path), name) != nil {
-		return file
+	if !filepath.IsAbs(path) && !s.onlyRoots {
+		if found := s.search(path); found != "" {
+			return s.copy(found)
+		}
+	}
+	return ""
+}
+
+func (s *sources) copyFromRoot(root *sourceRoot, name string) string {
+	original, err := root.files.Open(name)
+	if err != nil {
+		return ""
+	}
+	defer original.Close()
+	origin := filepath.Join(root.path, name)
+	s.bundle.Derive(cmp.Or(root.archive, origin))
+	return s.write(name, origin, original)
+}
+
+// shortName is a file's path under the working directory, or else under "_".
+func (s *sources) shortName(path string) string {
+	if name, inside := strings.CutPrefix(path, s.bundle.Cwd+"/"); inside {
+		return name
+	}
+	return "_" + path
+}
+
+func (s *sources) write(short, origin string, text io.Reader) string {
+	if s.bundle.NoSources {
+		return ""
+	}
+	if s.dir == "" {
+		s.dir = s.bundle.SourceDir()
+	}
+	short = strings.ReplaceAll(short, ":", "_") // perf cuts a path at a colon.
+	name := filepath.Join(s.dir, short)
+	for n := 2; s.origins[name] != "" && s.origins[name] != origin; n++ {
+		name = filepath.Join(s.dir, fmt.Sprint("_", n), short)
+	}
+	if s.origins[name] == "" {
+		if err := s.bundle.Write(name, copyOf(io.LimitReader(text, bundle.MaxSourceSize))); err != nil {
+			s.failure = cmp.Or(s.failure, err)
+			return ""
+		}
+		s.origins[name] = origin
 	}
 	return name
 }
 
-func (s *sources) copyFile(path, name string) error {
+// open opens a file as the recorded process names it, and restricts the bundle to its readers.
+func (s *sources) open(path string) (*os.File, error) {
+	path = filepath.Join(s.root, path)
 	file, info, err := openRegular(path, 0)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer file.Close()
 	// Another user's process must not get at files by naming them as its source.
-	if info.Size() > maxSourceSize || s.uid != os.Geteuid() && !s.mayRead(path, info) {
-		return fs.ErrPermission
+	if info.Size() > bundle.MaxSourceSize || s.bundle.UID != os.Geteuid() && s.bundle.UID != 0 && !s.mayRead(path, info) {
+		file.Close()
+		return nil, fs.ErrPermission
 	}
-	return copyInto(s.bundle, name, file)
+	s.bundle.Derive(path)
+	return file, nil
 }
 
 func (s *sources) mayRead(path string, info fs.FileInfo) bool {
-	if owner(info) == s.uid {
+	if owner(info) == s.bundle.UID {
 		return true
 	}
 	for ; path != s.root && path != "/"; path = filepath.Dir(path) {
@@ -111,53 +174,25 @@ func (s *sources) mayRead(path string, info fs.FileInfo) bool {
 	return true
 }
 
-// search finds a relative name, such as a Java package's path, under cwd. It
-// gives up on a name that fits several files: the wrong source would mislead.
+// search finds a relative name, such as a Java package's path, under the working directory.
 func (s *sources) search(name string) string {
-	direct := filepath.Join(s.cwd, name)
-	if _, err := os.Stat(filepath.Join(s.root, direct)); err == nil {
-		return direct
+	cwd := s.bundle.Cwd
+	if !filepath.IsAbs(cwd) {
+		return ""
 	}
-	if strings.Contains(name, ":") {
-		return "" // Such as node:fs.
+	if _, err := os.Stat(filepath.Join(s.root, cwd, name)); err == nil {
+		return filepath.Join(cwd, name)
 	}
-	if s.byBase == nil {
-		s.index()
+	if cwd == "/" || strings.Contains(name, ":") { // Such as node:fs.
+		return ""
 	}
-	found := ""
-	for _, path := range s.byBase[filepath.Base(name)] {
-		if strings.HasSuffix(path, "/"+name) {
-			if found != "" {
-				return ""
-			}
-			found = path
-		}
+	if s.cwd == nil {
+		s.cwd = folderRoot(filepath.Join(s.root, cwd))
 	}
-	return found
-}
-
-func (s *sources) index() {
-	s.byBase = map[string][]string{}
-	top, seen := filepath.Join(s.root, s.cwd), 0
-	if s.cwd == "/" {
-		return
+	if found := s.cwd.endingIn(name); found != "" {
+		return filepath.Join(cwd, found)
 	}
-	_ = fs.WalkDir(os.DirFS(top), ".", func(path string, entry fs.DirEntry, err error) error {
-		switch seen++; {
-		case seen > maxSearched:
-			return fs.SkipAll
-		case err != nil || path == ".":
-		case !entry.IsDir():
-			s.byBase[entry.Name()] = append(s.byBase[entry.Name()], filepath.Join(s.cwd, path))
-		case entry.Name()[0] == '.' || entry.Name() == "node_modules":
-			return fs.SkipDir
-		case entry.Name() == bundle.SourceDir:
-			if _, err := bundle.Open(filepath.Join(top, filepath.Dir(path))); err == nil {
-				return fs.SkipDir // Another recording's copies.
-			}
-		}
-		return nil
-	})
+	return ""
 }
 
 // openRegular does not wait on a FIFO, and refuses all but plain files.
@@ -177,12 +212,9 @@ func openRegular(path string, flags int) (*os.File, fs.FileInfo, error) {
 	return file, info, nil
 }
 
-func copyInto(b *bundle.Bundle, name string, file *os.File) error {
-	if err := os.MkdirAll(filepath.Dir(b.Path(name)), 0o755); err != nil {
+func copyOf(original io.Reader) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.Copy(w, original)
 		return err
 	}
-	return b.Write(name, func(w io.Writer) error {
-		_, err := io.Copy(w, file)
-		return err
-	})
 }

@@ -3,21 +3,22 @@
 package bundle
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"strings"
 	"syscall"
-	"time"
 
 	"github.com/perfspewd/perfspewd/internal/profile"
 )
 
 // Version is the version of the layout and of the manifest.
-const Version = 1
+const Version = 2
 
 // What a bundle holds.
 const (
@@ -29,122 +30,52 @@ const (
 	ReportFile   = "report.html"
 	JITDir       = "jit" // Dumps, maps, IR, and the ELF files made from them.
 	SourceDir    = "src" // Copies of the sampled source files.
+
+	// spareSourceDir stands in for a SourceDir that holds the user's own files.
+	spareSourceDir = "perfspewd-src"
 )
+
+// MaxSourceSize is the size of the largest source file that a bundle holds.
+const MaxSourceSize = 256 << 20
 
 // ErrNotBundle means that a folder has no manifest of ours.
 var ErrNotBundle = errors.New("not a folder that `perfspewd record` wrote")
 
-// Manifest describes a recording.
-type Manifest struct {
-	Version int `json:"perfspewd_bundle"`
-
-	Command    []string  `json:"command"`
-	PID        int       `json:"pid"`
-	ExitStatus *int      `json:"exit_status"` // Null if the process ran on.
-	Start      time.Time `json:"start"`
-	Seconds    float64   `json:"seconds"`
-	Arch       string    `json:"arch"`
-	Writer     string    `json:"perfspewd_version"`
-
-	Event         string   `json:"event"`
-	Samples       int64    `json:"samples"`
-	SamplesTaken  int64    `json:"samples_taken,omitempty"` // If they were thinned to Samples.
-	NamedPercent  float64  `json:"named_percent"`
-	LostRecords   int64    `json:"lost_records"`   // By perf.
-	LostFunctions int64    `json:"lost_functions"` // By the JITs or the daemon.
-	Warnings      []string `json:"warnings,omitempty"`
-
-	// Sources maps a file's name in the profile to its copy, where they differ.
-	Sources map[string]string `json:"sources,omitempty"`
-}
-
-// Losses says what the recording lacks, and how to avoid that.
-func (m *Manifest) Losses() []string {
-	var losses []string
-	if m.LostRecords > 0 {
-		losses = append(losses, fmt.Sprintf("perf lost %d records; raise `ulimit -l`, sample less often (--perf-arg=-F499) or enlarge its buffer (--perf-arg=-m16M)", m.LostRecords))
-	}
-	if m.LostFunctions > 0 {
-		losses = append(losses, fmt.Sprintf("%d JIT functions were lost on their way to the dump; check for a full disk or a starved machine", m.LostFunctions))
-	}
-	return losses
-}
+// ErrUnfinished means that a folder holds no bundle, but a draft for Resume.
+var ErrUnfinished = errors.New("the recording did not finish")
 
 // Bundle is a folder and its manifest.
 type Bundle struct {
 	Dir string
 	Manifest
+
+	earlier *Bundle // Of a draft: the bundle whose files it keeps.
 }
 
 // Open reads the manifest in dir.
 func Open(dir string) (*Bundle, error) {
 	b := &Bundle{Dir: dir}
-	data, err := os.ReadFile(b.Path(ManifestFile))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return nil, fmt.Errorf("%s is %w: it has no %s", dir, ErrNotBundle, ManifestFile)
-	} else if err != nil {
-		return nil, err
-	}
-	err = json.Unmarshal(data, &b.Manifest)
+	err := readJSON(b.Path(ManifestFile), &b.Manifest)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
+		if Unfinished(dir) != "" {
+			return nil, fmt.Errorf("%s: %w; `perfspewd report` finishes it", dir, ErrUnfinished)
+		}
+		return nil, fmt.Errorf("%s is %w: it has no %s", dir, ErrNotBundle, ManifestFile)
 	case b.Version > Version:
-		return nil, fmt.Errorf("%s is a version %d bundle, and this perfspewd reads version %d; upgrade it", dir, b.Version, Version)
+		return nil, fmt.Errorf("%s is a version %d bundle, and this perfspewd reads version %d; upgrade it",
+			dir, b.Version, Version)
 	case err != nil:
-		return nil, fmt.Errorf("%s: %w", b.Path(ManifestFile), err)
+		return nil, err
 	case b.Version < 1:
 		return nil, fmt.Errorf("%s is %w: its %s is another program's", dir, ErrNotBundle, ManifestFile)
 	}
+	b.Command = Redact(b.Command) // Version 1 holds every word.
 	return b, nil
-}
-
-// Create makes dir an empty bundle. It replaces an earlier bundle, and refuses
-// to overwrite anything else.
-func Create(dir string) (*Bundle, error) {
-	abs, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	b := &Bundle{Dir: abs, Manifest: Manifest{Version: Version}}
-	_, notBundle := Open(dir)
-	for _, name := range []string{JITDir, SourceDir, PerfDataFile, ProfileFile, FoldedFile, SummaryFile, ReportFile, ManifestFile} {
-		if _, err := os.Lstat(b.Path(name)); err == nil && notBundle != nil {
-			return nil, fmt.Errorf("%s already holds %s and is no bundle; choose a new folder with -o", dir, name)
-		}
-		if err := os.RemoveAll(b.Path(name)); err != nil {
-			return nil, err
-		}
-	}
-	if err := os.MkdirAll(b.Path(JITDir), 0o755); err != nil {
-		return nil, err
-	}
-	return b, b.Save()
 }
 
 // Path returns the path of a file in the bundle.
 func (b *Bundle) Path(name string) string { return filepath.Join(b.Dir, name) }
-
-// Write creates a file of the bundle. It replaces a link and does not follow
-// it, as a bundle may come from anywhere.
-func (b *Bundle) Write(name string, write func(io.Writer) error) error {
-	if err := os.Remove(b.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	file, err := os.OpenFile(b.Path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	return errors.Join(write(file), file.Close())
-}
-
-// Save writes the manifest.
-func (b *Bundle) Save() error {
-	return b.Write(ManifestFile, func(w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(b.Manifest)
-	})
-}
 
 // Profile reads the bundle's samples.
 func (b *Bundle) Profile() (*profile.Profile, error) {
@@ -181,15 +112,66 @@ func readProfile(path string) (*profile.Profile, error) {
 }
 
 // Source returns the bundle's copy of a source or IR file that the profile
-// names. It reads nothing outside the bundle.
+// names. It reads no other file, though the folder may hold the user's own.
 func (b *Bundle) Source(file string) ([]byte, error) {
+	name := cmp.Or(b.Sources[file], file)
+	if !b.mayHold(name) {
+		return nil, fs.ErrNotExist
+	}
+	data, err := b.read(name)
+	if err != nil && b.earlier != nil {
+		data, err = b.earlier.read(name)
+	}
+	return data, err
+}
+
+// JITPath is the folder of the dumps: of a draft that adds none, the earlier bundle's.
+func (b *Bundle) JITPath() string {
+	if entries, _ := os.ReadDir(b.Path(JITDir)); len(entries) == 0 && b.earlier != nil {
+		return b.earlier.Path(JITDir)
+	}
+	return b.Path(JITDir)
+}
+
+// Holds reports whether the bundle has a source or IR file of that name.
+func (b *Bundle) Holds(name string) bool { return b.mayHold(name) && exists(b.Path(name)) }
+
+func (b *Bundle) mayHold(name string) bool {
+	return under(name, JITDir) || isSource(name) && !b.NoSources
+}
+
+func (b *Bundle) read(name string) ([]byte, error) {
 	root, err := os.OpenRoot(b.Dir)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	if copied, ok := b.Sources[file]; ok {
-		file = copied
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
 	}
-	return root.ReadFile(file)
+	defer file.Close()
+	return readAtMost(file, MaxSourceSize)
 }
+
+// readAtMost refuses a large file, and all but a plain one, before it reads.
+func readAtMost(file *os.File, limit int64) ([]byte, error) {
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a plain file", file.Name())
+	case info.Size() > limit:
+		return nil, fmt.Errorf("%s has %d bytes, and the limit is %d MiB", file.Name(), info.Size(), limit>>20)
+	}
+	data := make([]byte, info.Size())
+	_, err = io.ReadFull(file, data)
+	return data, err
+}
+
+func under(name, dir string) bool {
+	return strings.HasPrefix(name, dir+"/") && path.Clean(name) == name
+}
+
+func isSource(name string) bool { return under(name, SourceDir) || under(name, spareSourceDir) }

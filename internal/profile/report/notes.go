@@ -6,7 +6,6 @@ import (
 
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/advice"
-	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 
@@ -24,7 +23,7 @@ type note struct {
 
 // notes returns the findings by the function that they are in.
 func (r *Report) notes() map[*profile.Function][]note {
-	found, err := advice.Load(r.bundle.Path(bundle.JITDir), r.profile)
+	found, err := advice.Load(r.bundle.JITPath(), r.profile)
 	if err != nil || len(found.Findings) == 0 {
 		return nil // Such as a bundle that was shipped without that folder.
 	}

@@ -70,7 +70,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		CSS                                  template.CSS
 		Data, Script                         template.JS
 	}{
-		Command: cmp.Or(r.command(), "profile"), Headline: r.headline(), Notices: r.notices(),
+		Command: cmp.Or(r.bundle.Caption(), "profile"), Headline: r.headline(), Notices: r.notices(),
 		Start: r.profile.Start.UTC().Format("2006-01-02 15:04 UTC"), Seconds: r.profile.Duration.Seconds(),
 		ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 		CSS:        template.CSS(pageCSS), Data: template.JS(data), Script: template.JS(script),

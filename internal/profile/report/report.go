@@ -4,7 +4,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,15 +28,15 @@ func New(b *bundle.Bundle, p *profile.Profile) *Report {
 	return &Report{bundle: b, profile: p, totals: p.Totals(), tiers: p.Tiers(), costs: p.Costs(), lines: p.Lines()}
 }
 
-// WriteFiles writes the page, the summary and the folded stacks into the bundle.
-func (r *Report) WriteFiles() error {
+// WriteFiles writes the summary, the page and the folded stacks into a draft.
+func (r *Report) WriteFiles(d *bundle.Draft) error {
 	var group errgroup.Group
 	for name, write := range map[string]func(io.Writer) error{
 		bundle.ReportFile:  r.WriteHTML,
 		bundle.SummaryFile: r.WriteMarkdown,
 		bundle.FoldedFile:  r.profile.WriteFolded,
 	} {
-		group.Go(func() error { return r.bundle.Write(name, write) })
+		group.Go(func() error { return d.Write(name, write) })
 	}
 	return group.Wait()
 }
@@ -97,12 +96,4 @@ func (r *Report) amount() string {
 		return time.Duration(r.totals.All.Value).Round(time.Millisecond).String() + " of CPU"
 	}
 	return fmt.Sprintf("%.3g %s", float64(r.totals.All.Value), text.Line(r.profile.Event))
-}
-
-func (r *Report) command() string {
-	words := make([]string, len(r.bundle.Command))
-	for i, arg := range r.bundle.Command {
-		words[i] = text.ShellWord(arg)
-	}
-	return strings.Join(words, " ")
 }

@@ -19,10 +19,17 @@ import (
 const hostile = "</script><b>"
 
 func newBundle(t testing.TB) *bundle.Bundle {
-	b, err := bundle.Create(t.TempDir())
-	testenv.Check(t, err)
+	b := &bundle.Bundle{Dir: t.TempDir()}
+	testenv.Check(t, os.Mkdir(b.Path(bundle.JITDir), 0o755))
 	b.Command = []string{"vm", "<i>$(x)\x1b[2J"}
 	return b
+}
+
+func newDraft(t testing.TB) *bundle.Draft {
+	d, err := bundle.Begin(t.TempDir())
+	testenv.Check(t, err)
+	t.Cleanup(d.Close)
+	return d
 }
 
 func addSample(p *profile.Profile, count int64, stack ...*profile.Location) {
@@ -60,9 +67,10 @@ func large(t testing.TB) *Report {
 }
 
 func (b *browser) show(r *Report) time.Duration {
-	testenv.Check(b.t, r.WriteFiles())
+	d := newDraft(b.t)
+	testenv.Check(b.t, r.WriteFiles(d))
 	start := time.Now()
-	b.open(r.bundle.Path(bundle.ReportFile))
+	b.open(d.Path(bundle.ReportFile))
 	return time.Since(start)
 }
 
@@ -190,8 +198,8 @@ func TestPageReadsOnlyTheBundle(t *testing.T) {
 	r := small(t)
 	outside := filepath.Join(t.TempDir(), "outside")
 	testenv.Check(t, os.WriteFile(outside, []byte("private\nprivate\n"), 0o600))
-	testenv.Check(t, os.Symlink(outside, r.bundle.Path("link")))
-	for _, name := range []string{outside, "link"} {
+	testenv.Check(t, os.Symlink(outside, r.bundle.Path("jit/link")))
+	for _, name := range []string{outside, "jit/link"} {
 		r.bundle.Sources = map[string]string{"jit/a.ir": name}
 		var page strings.Builder
 		testenv.Check(t, r.WriteHTML(&page))
@@ -219,6 +227,6 @@ func TestNotes(t *testing.T) {
 func BenchmarkFiles(b *testing.B) {
 	r := large(b)
 	for b.Loop() {
-		testenv.Check(b, New(r.bundle, r.profile).WriteFiles())
+		testenv.Check(b, New(r.bundle, r.profile).WriteFiles(newDraft(b)))
 	}
 }

@@ -37,7 +37,7 @@ func (r *Report) WriteText(w io.Writer) error {
 // WriteMarkdown writes a summary for a CI job's page.
 func (r *Report) WriteMarkdown(w io.Writer) error {
 	bw := bufio.NewWriter(w)
-	fmt.Fprintf(bw, "### Profile of %s\n\n%s.\n\n", text.Code(text.Shorten(r.command(), markdownWidth)), r.headline())
+	fmt.Fprintf(bw, "### Profile of %s\n\n%s.\n\n", text.Code(text.Shorten(r.bundle.Caption(), markdownWidth)), r.headline())
 	for _, note := range r.notices() {
 		fmt.Fprintf(bw, "> **Note:** %s\n\n", text.Code(note))
 	}
