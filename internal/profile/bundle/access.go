@@ -19,8 +19,8 @@ func (d *Draft) Restrict(what string) {
 	}
 }
 
-// Derive says that the bundle holds something of a file. Unless all who reach
-// the bundle can read that file, the bundle is restricted.
+// Derive says that the bundle holds something of a file. Unless all who can
+// read the bundle can read that file, the bundle is restricted.
 func (d *Draft) Derive(original string) {
 	path, err := filepath.Abs(original)
 	if err == nil {
@@ -29,34 +29,47 @@ func (d *Draft) Derive(original string) {
 	if err != nil || d.Private != "" {
 		return
 	}
-	open := allows(path, 0o044)
-	// A closed folder that also holds the bundle guards both.
-	for dir := filepath.Dir(path); open && dir != "/" && !strings.HasPrefix(d.Home()+"/", dir+"/"); dir = filepath.Dir(dir) {
-		open = allows(dir, 0o011)
+	open := d.allows(path, unix.S_IROTH)
+	for dir := filepath.Dir(path); open && dir != "/"; dir = filepath.Dir(dir) {
+		// A closed folder that also holds the bundle guards both.
+		open = strings.HasPrefix(d.Home()+"/", dir+"/") || d.allows(dir, unix.S_IXOTH)
 	}
 	if !open {
 		d.Restrict(original)
 	}
 }
 
-// allows reports whether a file has all of bits, and no ACL that could take them from someone.
-func allows(path string, bits fs.FileMode) bool {
-	info, err := os.Stat(path)
-	size, _ := unix.Getxattr(path, "system.posix_acl_access", nil)
-	return err == nil && info.Mode()&bits == bits && size <= 0
+// allows reports whether all who can read the bundle have a right to a file.
+// An ACL could take it from one of them.
+func (d *Draft) allows(path string, right uint32) bool {
+	var file, draft unix.Stat_t
+	if unix.Stat(path, &file) != nil || unix.Stat(d.Dir, &draft) != nil {
+		return false
+	}
+	acl, _ := unix.Getxattr(path, "system.posix_acl_access", nil)
+	group, others := file.Mode&(right<<3) != 0, file.Mode&right != 0
+	return acl <= 0 && group && (others || d.mode&0o004 == 0 && file.Gid == draft.Gid)
 }
 
 // fileMode is the mode that the bundle's files get.
 func (d *Draft) fileMode() fs.FileMode {
+	if d.Private != "" {
+		return 0o600
+	}
+	return d.mode
+}
+
+// usualMode is the mode of a new file that only its owner can write.
+func usualMode() fs.FileMode {
 	// umask(2) cannot read the mask without changing it under our other threads.
 	status, _ := os.ReadFile("/proc/self/status")
 	_, rest, _ := strings.Cut(string(status), "\nUmask:\t")
 	digits, _, _ := strings.Cut(rest, "\n")
 	umask, err := strconv.ParseUint(digits, 8, 32)
-	if err != nil || d.Private != "" {
+	if err != nil {
 		return 0o600
 	}
-	return d.mode&0o644&^fs.FileMode(umask) | 0o600
+	return 0o644&^fs.FileMode(umask) | 0o600
 }
 
 func folderMode(file fs.FileMode) fs.FileMode { return file | file&0o444>>2 }

@@ -109,13 +109,17 @@ func TestAFailedSwapIsUndone(t *testing.T) {
 	dir := t.TempDir()
 	_, err := replace(t, dir, "jit/a/1", SummaryFile)
 	testenv.Check(t, err)
-	testenv.Check(t, os.Symlink("missing", filepath.Join(dir, SourceDir))) // No folder can be made here.
-	manifest, err := os.ReadFile(filepath.Join(dir, ManifestFile))
+	d, err := Begin(dir)
 	testenv.Check(t, err)
-	got, err := replace(t, dir, "jit/b/2", "src/a/b.c", SummaryFile)
-	after, _ := os.ReadFile(filepath.Join(dir, ManifestFile))
-	if err == nil || !slices.Equal(got, []string{"jit/a/1", ManifestFile, SourceDir, SummaryFile}) || !slices.Equal(after, manifest) {
-		t.Errorf("after %v, the folder holds %q and %s", err, got, after)
+	defer d.Close()
+	for _, name := range []string{ManifestFile, SummaryFile} {
+		testenv.Check(t, os.WriteFile(d.Path(name), []byte("new"), 0o644))
+	}
+	if d.swap([]string{"jit/a/1", SummaryFile}, []string{SummaryFile, "jit/vanished"}) == nil {
+		t.Error("a missing file was moved")
+	}
+	if ours := d.replaceable(); len(ours) != 2 {
+		t.Errorf("of the earlier bundle, %q is left", ours)
 	}
 }
 

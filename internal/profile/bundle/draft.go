@@ -96,7 +96,7 @@ func Resume(path string) (*Draft, error) {
 
 func openDraft(dir string, prepare func(*Draft) error) (_ *Draft, err error) {
 	d := &Draft{Bundle: &Bundle{Manifest: Manifest{Version: Version, Sources: map[string]string{}}},
-		Facts: Facts{JIT: JITDir, UID: os.Geteuid()}, mode: 0o666}
+		Facts: Facts{JIT: JITDir, UID: os.Geteuid()}, mode: usualMode()}
 	defer func() {
 		if err != nil {
 			d.Close()
