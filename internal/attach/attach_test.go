@@ -303,7 +303,7 @@ func TestWhereTheHookHides(t *testing.T) {
 		testenv.Check(t, os.MkdirAll(filepath.Dir(debug), 0o755))
 		testenv.Run(t, "strip", "--only-keep-debug", "-o", debug, jit)
 		testenv.Run(t, "strip", jit)
-		file, err := hook.Open(jit)
+		file, err := os.Open(jit)
 		testenv.Check(t, err)
 		defer file.Close()
 		for root, want := range map[string]int{root: 1, "/": 0} {

@@ -2,9 +2,7 @@ package attach
 
 import (
 	"context"
-	"debug/elf"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/perfspewd/perfspewd/internal/attach/hook"
+	"github.com/perfspewd/perfspewd/internal/objfile"
 )
 
 // A fileID tells a file from one that later gets the same inode.
@@ -61,7 +60,7 @@ func (c hookCache) ofCommand(command []string) (files []*os.File) {
 		}
 	}
 	for _, path := range paths {
-		file, err := hook.Open(path)
+		file, err := objfile.OpenRegular(path)
 		if err != nil {
 			continue
 		}
@@ -84,25 +83,20 @@ func libraries(program string) (paths []string) {
 	if err != nil {
 		return nil
 	}
-	f, err := elf.Open(path)
+	f, err := objfile.Open("", path)
 	if err != nil {
 		return nil
 	}
 	defer f.Close()
-	for _, p := range f.Progs {
-		if p.Type != elf.PT_INTERP {
-			continue
-		}
-		loader, _ := io.ReadAll(p.Open())
-		if resolved, err := filepath.EvalSymlinks(path); err == nil { // $ORIGIN is beside the real file
-			path = resolved
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-		list, _ := exec.CommandContext(ctx, strings.TrimRight(string(loader), "\x00"), "--list", path).Output()
-		cancel()
-		for _, match := range listedLibrary.FindAllSubmatch(list, -1) {
-			paths = append(paths, string(match[1]))
-		}
+	loader := f.Loader()
+	if path, err = filepath.EvalSymlinks(path); err != nil || loader == "" { // $ORIGIN is beside the real file
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	list, _ := exec.CommandContext(ctx, loader, "--list", path).Output()
+	for _, match := range listedLibrary.FindAllSubmatch(list, -1) {
+		paths = append(paths, string(match[1]))
 	}
 	return paths
 }
@@ -118,10 +112,10 @@ func readMaps(pid int) ([]*procfs.ProcMap, error) {
 // openMapped opens the file behind a mapping, in any mount namespace. The first
 // way also finds deleted files, but needs CAP_SYS_ADMIN.
 func openMapped(pid int, m *procfs.ProcMap) (*os.File, error) {
-	if file, err := hook.Open(fmt.Sprintf("/proc/%d/map_files/%x-%x", pid, m.StartAddr, m.EndAddr)); err == nil {
+	if file, err := objfile.OpenRegular(fmt.Sprintf("/proc/%d/map_files/%x-%x", pid, m.StartAddr, m.EndAddr)); err == nil {
 		return file, nil
 	}
-	file, err := hook.Open(fmt.Sprintf("/proc/%d/root%s", pid, m.Pathname))
+	file, err := objfile.OpenRegular(fmt.Sprintf("/proc/%d/root%s", pid, m.Pathname))
 	if err != nil {
 		return nil, err
 	}

@@ -277,7 +277,7 @@ func (f *finder) probe(p *process, file *os.File, id fileID, h hook.Hook) bool {
 	}
 	s, err := f.source(p, h.Kind)
 	if err == nil && h.Kind != hook.BareHotSpot {
-		err = f.writer.addProbe(s, hook.Path(file), h)
+		err = f.writer.addProbe(s, fmt.Sprintf("/proc/self/fd/%d", file.Fd()), h)
 	}
 	if p.probed[key] = err == nil; err != nil {
 		f.fail(p, "cannot follow "+h.Kind.String(), err)

@@ -22,7 +22,7 @@ func buildIDPaths(id []byte) []string {
 // findDebugFile looks for what was stripped from the file, in the places where gdb does.
 func (f *File) findDebugFile() *File {
 	const maxChecksummed = 4 << 30
-	if f.relocatable || f.symtab.rows != nil && f.find(".debug_info") >= 0 {
+	if f.symtab.rows != nil && f.find(".debug_info") >= 0 {
 		return nil
 	}
 	paths := buildIDPaths(f.id)
@@ -49,7 +49,7 @@ func (f *File) findDebugFile() *File {
 func (f *File) findSharedFile(holder *File) *File {
 	link := cursor.New(slice(holder.contents(".gnu_debugaltlink"), 0, maxString))
 	path, id := string(link.CString()), link.Rest()
-	if len(id) == 0 {
+	if len(id) == 0 || !f.mapped {
 		return nil
 	}
 	if !filepath.IsAbs(path) {

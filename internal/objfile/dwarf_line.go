@@ -115,12 +115,15 @@ func (u *unit) readLines(visit func(start, end uint64, p position)) error {
 // readFiles reads the tables of directories and files. Before version 5 both
 // leave out their first row.
 func (u *unit) readFiles(c *cursor.Cursor, version uint16) {
-	base := u.text(u.root.directory)
 	if version >= 5 {
-		u.files = u.readPaths(c, u.readPaths(c, []string{base}))
+		directories := u.readPaths(c, nil)
+		for i := 1; i < len(directories); i++ {
+			directories[i] = u.join(c, directories, 0, directories[i])
+		}
+		u.files = u.readPaths(c, directories)
 		return
 	}
-	directories := []string{base}
+	directories := []string{u.text(u.root.directory)}
 	for name := c.CString(); len(name) > 0; name = c.CString() {
 		directories = append(directories, u.join(c, directories, 0, string(name)))
 	}

@@ -23,6 +23,12 @@ func (f *File) tag(wanted elf.DynTag) uint64 {
 	return 0
 }
 
+// Loader returns the path of the program's dynamic loader, or "".
+func (f *File) Loader() string {
+	defer f.leave(f.enter())
+	return string(bytesAt(f.segmentOf(elf.PT_INTERP).data, 0))
+}
+
 // loaderSymbols finds the dynamic symbols without section headers.
 func (f *File) loaderSymbols() (t symbolTable) {
 	start, end := f.tag(elf.DT_SYMTAB), ^uint64(0)

@@ -54,7 +54,7 @@ type File struct {
 }
 
 // ErrNotELF is the error for a file in another format, or for a 32-bit machine.
-var ErrNotELF = errors.New("it is not an ELF file that is 64-bit and little-endian")
+var ErrNotELF = errors.New("it is not 64-bit, little-endian ELF")
 
 // Open opens the file that a process knows as path. Its root directory is at
 // root, which is empty for our own.
@@ -183,6 +183,3 @@ func (f *File) leave(panicked bool) {
 
 // BuildID returns the linker's hash of the file, or nil.
 func (f *File) BuildID() []byte { return bytes.Clone(f.id) }
-
-// Damage returns why some of the file's sections cannot be read, or nil.
-func (f *File) Damage() error { return f.torn }

@@ -114,15 +114,3 @@ func update(field []byte, bits int, change func(uint64) uint64) {
 	binary.LittleEndian.PutUint64(word[:], old&^mask|change(old)&mask)
 	copy(field, word[:])
 }
-
-// Fixups returns the addresses in an object's code that its linker has to fill in.
-func (f *File) Fixups() (addrs []uint64) {
-	defer f.leave(f.enter())
-	b := newBudget(len(f.data))
-	for r := range f.relocations(&b, func(i int) bool { return f.sections[i].IsCode() }) {
-		if !slices.Contains(oftenUnchanged, r.kind) {
-			addrs = append(addrs, f.sections[r.target].Addr+r.offset)
-		}
-	}
-	return addrs
-}

@@ -125,7 +125,7 @@ type symbolIndex struct {
 	sources [2]source
 	places  []place
 	stubs   func() []Symbol
-	chosen  sync.Map // from an address with aliases to its Symbol
+	chosen  sync.Map // from an address with aliases to its rawSymbol
 }
 
 type place struct {
@@ -192,7 +192,7 @@ func (t source) namesCode(s *rawSymbol) bool {
 
 // Symbol returns the function that holds an address. A stub that calls another
 // file's function is named like "malloc@plt".
-func (f *File) Symbol(addr uint64) (_ Symbol, ok bool) {
+func (f *File) Symbol(addr uint64) (label Symbol, ok bool) {
 	const maxNested = 16
 	defer f.leave(f.enter())
 	x := f.symbols()
@@ -202,20 +202,24 @@ func (f *File) Symbol(addr uint64) (_ Symbol, ok bool) {
 		start := x.places[end-1].addr
 		first := sort.Search(end, func(i int) bool { return x.places[i].addr >= start })
 		if addr-start < f.reach(x, first, end) {
-			if s := f.choose(x, first, end); addr-s.Start < s.Size {
-				return s, true
+			switch s := f.choose(x, first, end); {
+			case addr-s.Start >= s.Size:
+			case s.kind != elf.STT_NOTYPE:
+				return s.Symbol, true
+			case !ok: // A label counts only outside functions.
+				label, ok = s.Symbol, true
 			}
 		}
 		end = first
 	}
-	if x.stubs != nil {
+	if !ok && x.stubs != nil {
 		stubs := x.stubs()
 		if i := sort.Search(len(stubs), func(i int) bool { return stubs[i].Start > addr }) - 1; i >= 0 &&
 			addr-stubs[i].Start < stubs[i].Size {
 			return stubs[i], true
 		}
 	}
-	return Symbol{}, false
+	return label, ok
 }
 
 // maxAliases bounds the work for one address. A linker that folds identical
@@ -253,9 +257,9 @@ func (f *File) sized(x *symbolIndex, i int) rawSymbol {
 	return s
 }
 
-func (f *File) choose(x *symbolIndex, first, end int) Symbol {
+func (f *File) choose(x *symbolIndex, first, end int) rawSymbol {
 	if known, ok := x.chosen.Load(x.places[first].addr); ok {
-		return known.(Symbol) //nolint:forcetypeassert // Only Symbols are stored.
+		return known.(rawSymbol) //nolint:forcetypeassert // Only those are stored.
 	}
 	var best rawSymbol
 	for i := max(first, end-maxAliases); i < end; i++ {
@@ -266,9 +270,9 @@ func (f *File) choose(x *symbolIndex, first, end int) Symbol {
 		}
 	}
 	if end-first > 2 {
-		x.chosen.Store(best.Start, best.Symbol)
+		x.chosen.Store(best.Start, best)
 	}
-	return best.Symbol
+	return best
 }
 
 // isBetterThan ranks two names for one address as perf's choose_best_symbol does.

@@ -3,13 +3,14 @@
 package uprobe
 
 import (
-	"debug/elf"
 	"fmt"
 	"io"
 
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/perfspewd/perfspewd/internal/attach/probe"
+
+	"github.com/perfspewd/perfspewd/internal/objfile"
 )
 
 // Empty puts an empty probe on a function of an ELF file, for the threads of
@@ -31,19 +32,14 @@ func Empty(path, function string, pid int) (io.Closer, error) {
 }
 
 func offsetOf(path, function string) (uint64, error) {
-	f, err := elf.Open(path)
+	f, err := objfile.Open("", path)
 	if err != nil {
 		return 0, err
 	}
 	defer f.Close()
-	symbols, err := f.Symbols()
-	if err != nil {
-		return 0, fmt.Errorf("%s: %w", path, err)
-	}
-	for _, s := range symbols {
-		if s.Name == function && s.Section != elf.SHN_UNDEF && int(s.Section) < len(f.Sections) {
-			section := f.Sections[s.Section]
-			return s.Value - section.Addr + section.Offset, nil
+	if s, ok := f.Lookup(function); ok {
+		if offset, ok := f.Offset(s.Start); ok {
+			return offset, nil
 		}
 	}
 	return 0, fmt.Errorf("%s has no function %s", path, function)

@@ -3,15 +3,12 @@
 package hook
 
 import (
-	"debug/elf"
-	"fmt"
-	"io"
 	"os"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/perfspewd/perfspewd/internal/cursor"
+	"github.com/perfspewd/perfspewd/internal/objfile"
+	"github.com/perfspewd/perfspewd/internal/wire"
 )
 
 const (
@@ -55,88 +52,57 @@ func (h Hook) Descriptor() int64 { return h.Data[descriptor] }
 
 // Find returns a file's hooks. A file that is not native ELF has none. Its
 // process knows it by path, and has its root directory at root.
-func Find(file io.ReaderAt, root, path string) (hooks []Hook) {
-	f := readELF(file)
-	if f == nil {
+func Find(file *os.File, root, path string) []Hook {
+	f, err := objfile.Map(file, root, path)
+	if err != nil {
 		return nil
 	}
-	add := func(h Hook, addr uint64, symbols map[string]symbol) {
-		if offset, ok := f.offset(addr); ok && len(hooks) < maxHooks {
+	defer f.Close()
+	return find(f, strings.Contains(path, "/libjvm.so"))
+}
+
+func find(f *objfile.File, isJVM bool) (hooks []Hook) {
+	const probeNote = 3 // NT_STAPSDT
+	if f.Machine != wire.HostMachine() {
+		return nil
+	}
+	add := func(h Hook, addr uint64, symbols map[string]objfile.Symbol) {
+		if offset, ok := f.Offset(addr); ok && len(hooks) < maxHooks {
 			h.Offset, h.Data = offset, map[string]int64{}
 			for name, s := range symbols {
-				h.Data[name] = int64(s.addr - addr)
+				h.Data[name] = int64(s.Start - addr)
 			}
 			hooks = append(hooks, h)
 		}
 	}
 
-	symbols := gdbSymbols(f, root)
-	if hasGDB(symbols) {
+	symbols := f.WithPrefix("__jit_debug_")
+	if symbols[registerCode].Start != 0 && symbols[descriptor].Start != 0 {
 		// A library that exports its descriptor uses that of the program, if it has
 		// one too, and may still call its own hook. libLLVM is linked that way.
-		slot, indirect := f.pointerTo(symbols[descriptor])
+		slot, indirect := f.PointerTo(descriptor)
 		if indirect {
-			symbols[descriptor] = symbol{addr: slot}
+			symbols[descriptor] = objfile.Symbol{Start: slot}
 		}
-		add(Hook{Kind: GDB, Indirect: indirect}, symbols[registerCode].addr, symbols)
+		add(Hook{Kind: GDB, Indirect: indirect}, symbols[registerCode].Start, symbols)
 	}
-	if !strings.Contains(path, "/libjvm.so") {
+	if !isJVM {
 		return hooks
 	}
-	symbols, others := findSymbols(f, "gHotSpotVM"), len(hooks)
-	for _, note := range f.notes(".note.stapsdt") {
+	symbols, others := f.WithPrefix("gHotSpotVM"), len(hooks)
+	for _, note := range f.Notes("stapsdt", probeNote) {
 		c := cursor.New(note)
 		addr, base, _ := c.U64(), c.U64(), c.U64()
 		if string(c.CString()) != "hotspot" || string(c.CString()) != "compiled__method__load" {
 			continue
 		}
-		if s := f.named(".stapsdt.base"); s != nil { // tools that move a file leave the notes alone
+		if s, ok := f.Section(".stapsdt.base"); ok { // tools that move a file leave the notes alone
 			addr += s.Addr - base
 		}
 		add(Hook{Kind: HotSpot, Arguments: string(c.CString())}, addr, symbols)
 	}
-	if text := f.named(".text"); len(hooks) == others && len(symbols) > 0 && text != nil {
+	if text, ok := f.Section(".text"); len(hooks) == others && len(symbols) > 0 && ok {
 		add(Hook{Kind: BareHotSpot}, text.Addr, symbols)
 	}
 	return hooks
 }
-
-func hasGDB(symbols map[string]symbol) bool {
-	return symbols[registerCode].addr != 0 && symbols[descriptor].addr != 0
-}
-
-// gdbSymbols falls back on a stripped file's separate debug file, as gdb does.
-func gdbSymbols(f *elfFile, root string) map[string]symbol {
-	const prefix = "__jit_debug_"
-	symbols := findSymbols(f, prefix)
-	ids := f.notes(".note.gnu.build-id")
-	if hasGDB(symbols) || len(ids) != 1 || len(ids[0]) < 2 || f.ofType(elf.SHT_SYMTAB) != nil {
-		return symbols
-	}
-	file, err := Open(fmt.Sprintf("%s/usr/lib/debug/.build-id/%x/%x.debug", strings.TrimSuffix(root, "/"), ids[0][:1], ids[0][1:]))
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	if debug := readELF(file); debug != nil {
-		return findSymbols(debug, prefix)
-	}
-	return nil
-}
-
-// Open opens a regular file at a path that the target controls. It looks first,
-// as opening a device or a FIFO can have effects or block.
-func Open(path string) (*os.File, error) {
-	handle, err := os.OpenFile(path, unix.O_PATH, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer handle.Close()
-	if info, err := handle.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	}
-	return os.Open(Path(handle))
-}
-
-// Path returns a path to an open file, wherever that is and if it is deleted.
-func Path(f *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", f.Fd()) }

@@ -1,22 +1,14 @@
 // Package object reads what JITs register through the GDB JIT interface: the
 // list in a process's memory, ELF objects, and Erlang's own format.
-//
-// All of it is untrusted. debug/elf and debug/dwarf allocate what a header
-// claims, and a failed allocation cannot be recovered from, so this package
-// reads both formats itself, within a budget that follows the object's size.
+// All of it is untrusted.
 package object
 
 import (
 	"bytes"
 	"cmp"
 	"debug/elf"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
-
-	"github.com/ianlancetaylor/demangle"
 
 	"github.com/perfspewd/perfspewd/debuginfo"
 )
@@ -88,48 +80,6 @@ func find(functions []Function, addr uint64) *Function {
 		return nil
 	}
 	return &functions[i]
-}
-
-// A budget bounds the work spent on an object, whose parts can refer to the
-// same bytes over and over. Its unit is about a byte.
-type budget int
-
-var errBudget = errors.New("its parts refer to each other far more often than a compiler's would")
-
-func newBudget(data []byte) budget { return budget(64*len(data) + 1<<20) }
-
-func (b *budget) spend(n int) bool {
-	*b -= budget(n)
-	return *b >= 0
-}
-
-// stringAt returns the string at an offset in a table, or "" if there is none.
-func (b *budget) stringAt(table []byte, offset uint64) string {
-	if offset >= uint64(len(table)) || *b < 0 {
-		return ""
-	}
-	s, _, _ := bytes.Cut(table[offset:], []byte{0})
-	b.spend(len(s))
-	return string(s)
-}
-
-// abiTags hold numba's hash of its compiler flags, which is longer than most names.
-var abiTags = regexp.MustCompile(`\[abi:[^\]]*\]`)
-
-// demangled returns a C++ or Rust symbol as its language writes it, and any
-// other name as it is.
-func (b *budget) demangled(name string) (plain string) {
-	const maxLengthLog2 = 12
-	if len(name) > 1<<maxLengthLog2 || !strings.HasPrefix(name, "_Z") && !strings.HasPrefix(name, "_R") {
-		return name
-	}
-	defer func() {
-		if recover() != nil {
-			plain = name
-		}
-		b.spend(len(plain))
-	}()
-	return abiTags.ReplaceAllString(demangle.Filter(name, demangle.MaxLength(maxLengthLog2)), "")
 }
 
 // fileIndexes numbers the files of one line table.

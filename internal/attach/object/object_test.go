@@ -24,6 +24,8 @@ import (
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
+const sectionHeaderSize = 64
+
 var le = binary.LittleEndian
 
 func fixture(t testing.TB, name string) []byte {
@@ -250,7 +252,7 @@ func TestSharedBytesAreBudgeted(t *testing.T) {
 	le.PutUint64(symbols[32:], 20000*elf.Sym64Size)
 	le.PutUint64(names[24:], uint64(len(data)+20000*elf.Sym64Size))
 	le.PutUint64(names[32:], 1<<20)
-	if _, err := Parse(append(data, extra...)); !errors.Is(err, errBudget) {
+	if _, err := Parse(append(data, extra...)); err == nil || !strings.Contains(err.Error(), "far more often") {
 		t.Errorf("got %v", err)
 	}
 }
