@@ -61,8 +61,9 @@ func fill(b *bundle.Draft, methods, sites int) {
 		dump = load.Append(dump)
 		check(slab.AddLoad(m, feedback.Load{Address: load.Addr, Size: 512}))
 		if i < 10_000 {
-			stack := []*profile.Location{samples.AddLocation("//anon", load.Addr, load.Name)}
-			samples.Samples = append(samples.Samples, profile.Sample{PID: pid, Stack: stack, Count: 1 + rand.Int64N(100), Value: 1})
+			stack := samples.AddStack(samples.AddLocation("//anon", load.Addr, load.Name).ID)
+			thread := samples.AddThread(profile.Thread{PID: pid})
+			samples.AddSample(profile.Sample{Thread: thread, Stack: stack, Count: 1 + rand.Int64N(100), Value: 1})
 		}
 	}
 	stem := filepath.Join(b.Path(bundle.JITDir), fmt.Sprint("jit-", pid))

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"regexp"
@@ -12,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/perfspewd/perfspewd/internal/objfile"
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
@@ -34,13 +34,13 @@ type event struct {
 	profile   *profile.Profile
 	count     int64
 	locations map[string]*profile.Location // By the line that perf printed.
-	samples   map[string]int               // Indexes, by thread and stack.
 }
 
 // header is the first line of a sample.
 type header struct {
 	event *event
-	profile.Sample
+	profile.Thread
+	value int64
 	frame string // Only without call chains.
 }
 
@@ -119,8 +119,8 @@ func (p *parser) readHeader(raw []byte) bool {
 		return false
 	}
 	p.line = line
-	p.current = header{event: p.event(m[5]), frame: m[6], Sample: profile.Sample{
-		Thread: text.Line(strings.TrimSpace(m[1])), PID: int(number(m[2])), TID: int(number(m[3])), Value: number(m[4]),
+	p.current = header{event: p.event(m[5]), frame: m[6], value: number(m[4]), Thread: profile.Thread{
+		Name: text.Line(strings.TrimSpace(m[1])), PID: int(number(m[2])), TID: int(number(m[3])),
 	}}
 	return true
 }
@@ -153,12 +153,12 @@ func (p *parser) event(printed string) *event {
 	name, modifiers := match[1], match[2]
 	i := slices.IndexFunc(p.events, func(e *event) bool { return e.profile.Event == name })
 	if i < 0 {
-		out := &profile.Profile{Event: name, Unit: "count", UserOnly: strings.Contains(modifiers, "u") && !strings.Contains(modifiers, "k")}
+		out := &profile.Profile{Event: name, Unit: "count", CutsUnknown: true, UserOnly: strings.Contains(modifiers, "u") && !strings.Contains(modifiers, "k")}
 		if strings.HasSuffix(name, "-clock") {
 			out.Unit = profile.Nanoseconds
 		}
 		i = len(p.events)
-		p.events = append(p.events, &event{profile: out, locations: map[string]*profile.Location{}, samples: map[string]int{}})
+		p.events = append(p.events, &event{profile: out, locations: map[string]*profile.Location{}})
 	}
 	p.byName[printed] = p.events[i]
 	return p.events[i]
@@ -179,7 +179,7 @@ func (p *parser) addFrame(line []byte) {
 		object, offset, symbol := parseFrame(string(line))
 		name, known := p.names[symbol]
 		if !known {
-			name = text.Line(profile.Demangle(symbol))
+			name = text.Line(objfile.Demangle(symbol))
 			p.names[symbol] = name
 		}
 		if caller && offset > 0 {
@@ -219,7 +219,7 @@ func parseFrame(line string) (object string, offset uint64, symbol string) {
 }
 
 func (p *parser) endSample() {
-	e, s := p.current.event, p.current.Sample
+	e, s := p.current.event, p.current.Thread
 	p.ordinal++
 	switch {
 	case !p.again && len(p.stack) == 0:
@@ -234,22 +234,12 @@ func (p *parser) endSample() {
 			p.addFrame([]byte("0 [unknown] ([unknown])"))
 		}
 	}
-	s.Process = cmp.Or(p.processes[s.PID], s.Thread)
-	p.key = binary.AppendVarint(p.key[:0], int64(s.TID))
-	p.key = append(append(p.key, s.Process...), 0)
-	p.key = append(append(p.key, s.Thread...), 0)
-	for _, l := range p.stack {
-		p.key = binary.AppendUvarint(p.key, uint64(l.ID))
+	s.Process = cmp.Or(p.processes[s.PID], s.Name)
+	stack := make([]profile.LocationID, len(p.stack))
+	for i, l := range p.stack {
+		stack[i] = l.ID
 	}
-	i, ok := e.samples[string(p.key)]
-	if !ok {
-		i = len(e.profile.Samples)
-		e.samples[string(p.key)] = i
-		s.Stack, s.Value = slices.Clone(p.stack), 0
-		e.profile.Samples = append(e.profile.Samples, s)
-	}
-	e.profile.Samples[i].Count++
-	e.profile.Samples[i].Value += p.current.Value
+	e.profile.AddSample(profile.Sample{Stack: e.profile.AddStack(stack...), Thread: e.profile.AddThread(s), Count: 1, Value: p.current.value})
 	e.count++
 	p.stack = p.stack[:0]
 }

@@ -46,8 +46,9 @@ func TestParse(t *testing.T) {
 	var got []string
 	for _, p := range recording.Profiles {
 		for _, s := range p.Samples {
-			got = append(got, fmt.Sprintf("%s: %s %d, %s %d: %d of %d", p.Event, s.Process, s.PID, s.Thread, s.TID, s.Count, s.Value))
-			for _, l := range s.Stack {
+			th := p.Threads[s.Thread]
+			got = append(got, fmt.Sprintf("%s: %s %d, %s %d: %d of %d", p.Event, th.Process, th.PID, th.Name, th.TID, s.Count, s.Value))
+			for l := range p.Walk(s) {
 				got = append(got, fmt.Sprintf("%s|%s|%s|%x", l.Tier, l.Symbol, l.Object, l.Offset))
 			}
 		}
@@ -74,7 +75,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(output)
 	f.Fuzz(func(t *testing.T, output string) {
 		for _, p := range parse(t, output, output).Profiles {
-			if p.Totals().All.Count == 0 {
+			if p.Sum().All.Count == 0 {
 				t.Error("a profile without samples")
 			}
 		}

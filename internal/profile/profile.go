@@ -1,13 +1,13 @@
 // Package profile is a profile after symbolization: samples, their call stacks,
-// and the functions, lines and tiers in them.
+// and the functions, lines and tiers in them. Readers fill it with the Add
+// methods, and reports read it through a Judge.
 package profile
 
 import (
-	"fmt"
-	"path"
-	"slices"
-	"strings"
+	"iter"
 	"time"
+
+	"github.com/perfspewd/perfspewd/internal/runtimes"
 )
 
 // Tiers of code that no JIT named. The others are each JIT's own words.
@@ -20,41 +20,68 @@ const (
 // Nanoseconds is the Unit of a profile whose event is a clock.
 const Nanoseconds = "nanoseconds"
 
-// Profile holds the samples of one event.
+// Indexes into a profile's tables.
+type (
+	// LocationID indexes Profile.Locations.
+	LocationID int32
+	// StackID indexes Profile.Stacks.
+	StackID int32
+	// ThreadID indexes Profile.Threads.
+	ThreadID int32
+)
+
+// Profile holds the samples of one event. Its zero value is ready to be filled, by one goroutine.
 type Profile struct {
 	Event string // Such as cpu-clock or cycles.
 	Unit  string // Of Sample.Value: Nanoseconds or "count".
 	// UserOnly is set if the kernel was not sampled, as for a plain user.
 	UserOnly bool
+	// CutsUnknown is set if the recording did not check which stacks are whole.
+	CutsUnknown bool
 
-	Start    time.Time
+	Start time.Time
+	// Duration is that of the longest run. Set it before adding samples.
 	Duration time.Duration
 
-	Samples   []Sample
-	Locations []*Location // Indexed by their ID.
-	Functions []*Function // Indexed by their ID.
+	Samples      []Sample
+	Stacks       [][]LocationID // Each innermost first, and never empty.
+	Threads      []Thread
+	Locations    []*Location
+	Functions    []*Function // Indexed by their ID.
+	Compilations []Compilation
 
-	functions map[Identity]*Function
-	jitNames  map[string]jitName
+	index index
 }
 
-// Sample sums the samples of one thread that have the same stack.
+// Sample sums samples that have the same stack, thread and slice of time.
 type Sample struct {
-	Stack           []*Location // Innermost first, and never empty.
-	PID, TID        int
-	Process, Thread string
-	Count, Value    int64
+	Stack  StackID
+	Thread ThreadID
+	Time   time.Duration // From the start of its run to the start of its slice.
+	Cut    bool          // The stack lacks its outermost frames.
+	// Count is the number of samples that were kept. Value also stands for those that thinning dropped.
+	Count, Value int64
+}
+
+// Thread is a thread under one name.
+type Thread struct {
+	Run           int // Which of the bundle's runs, from 0.
+	PID, TID      int
+	Process, Name string
 }
 
 // Location is one instruction.
 type Location struct {
-	ID     int
-	Object string // The file that perf found it in.
+	ID     LocationID
+	Object string // The file that holds it.
 	Offset uint64
-	Symbol string // As perf shows it; empty if it has no name.
+	Symbol string // Empty if it has no name.
 	Tier   string
 	Frames []Frame // Innermost first; all but the last are inlined.
 }
+
+// JIT reports whether the instruction was generated at run time.
+func (l *Location) JIT() bool { return l.Tier != Native && l.Tier != Kernel }
 
 // Frame is a function at a line of its source or IR.
 type Frame struct {
@@ -66,101 +93,58 @@ type Frame struct {
 
 // Identity is what a function's copies in all tiers and processes share.
 type Identity struct {
-	Name   string
-	Origin string // The source file in a JIT's name for it, or a native object.
-	Line   int    // Where it starts, if its name says so.
+	Name         string
+	Origin       string // The source file in a JIT's name for it, or a native object.
+	Line, Column int    // Where it starts, if its name says so.
 }
 
-// Function is a function of the program.
+// Function is a function in any tier.
 type Function struct {
 	ID int
 	Identity
+	// Role is what its name and file say. Judge.Kind also knows which package is the program.
+	Role runtimes.Role
 }
 
-// Label is the name, with the place where it has no name of its own.
-func (id Identity) Label() string {
-	if id.Name == anonymous && id.Origin != "" {
-		return id.Name + " " + id.Place()
-	}
-	return id.Name
+// Compilation is the moment at which a JIT published code.
+type Compilation struct {
+	Run, PID int
+	Time     time.Duration // From the start of its run.
+	Symbol   string
 }
 
-// Place is a short form of the origin.
-func (id Identity) Place() string {
-	switch {
-	case id.Origin == "":
-		return ""
-	case id.Line == 0:
-		return path.Base(id.Origin)
-	}
-	return fmt.Sprintf("%s:%d", path.Base(id.Origin), id.Line)
-}
+// Leaf returns the instruction that a sample interrupted.
+func (p *Profile) Leaf(s Sample) *Location { return p.Locations[p.Stacks[s.Stack][0]] }
 
-// JIT reports whether the instruction was generated at run time.
-func (l *Location) JIT() bool { return l.Tier != Native && l.Tier != Kernel }
-
-// InterpretsPython reports whether the instruction is in CPython's main loop.
-func (l *Location) InterpretsPython() bool {
-	return strings.HasPrefix(l.Symbol, "_PyEval_EvalFrameDefault")
-}
-
-// InProgram reports whether a tier's code is the program's own, as opposed to
-// the kernel, the runtime, and the runtime's stubs and interpreter.
-func InProgram(tier string) bool {
-	return tier != Native && tier != Kernel && !slices.Contains(runtimeTiers, tier)
-}
-
-// AddLocation adds an instruction, with one frame and no line.
-func (p *Profile) AddLocation(object string, offset uint64, symbol string) *Location {
-	l := &Location{ID: len(p.Locations), Object: object, Offset: offset, Symbol: symbol, Tier: objectTier(object, offset)}
-	if l.JIT() && symbol != "" {
-		l.Tier = p.jitName(symbol).tier
-	}
-	l.Frames = []Frame{p.Frame(l, symbol, "", 0)}
-	p.Locations = append(p.Locations, l)
-	return l
-}
-
-// Frame returns a frame for l.Frames.
-func (p *Profile) Frame(l *Location, symbol, file string, line int) Frame {
-	id := Identity{Name: symbol, Origin: l.Object}
-	switch {
-	case l.Tier == Unnamed:
-		id = Identity{Name: "[unnamed]"}
-	case symbol == "":
-		id = Identity{Name: "[" + strings.Trim(path.Base(l.Object), "[]") + "]"}
-	case l.JIT():
-		id = p.jitName(symbol).Identity
-	}
-	f := p.functions[id]
-	if f == nil {
-		if p.functions == nil {
-			p.functions = map[Identity]*Function{}
-		}
-		f = &Function{ID: len(p.Functions), Identity: id}
-		p.functions[id] = f
-		p.Functions = append(p.Functions, f)
-	}
-	return Frame{Function: f, Symbol: symbol, File: file, Line: line}
-}
-
-// JITObjects starts the name of each ELF file that holds JIT code.
-const JITObjects = "jit/"
-
-// objectTier tells Native and Kernel from code that only a JIT can name.
-func objectTier(object string, offset uint64) string {
-	for _, prefix := range []string{JITObjects, "/tmp/perf-", "//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon", "[heap]", "[unnamed"} {
-		if strings.HasPrefix(object, prefix) {
-			return Unnamed
+// Walk yields a sample's stack, innermost first.
+func (p *Profile) Walk(s Sample) iter.Seq[*Location] {
+	return func(yield func(*Location) bool) {
+		for _, id := range p.Stacks[s.Stack] {
+			if !yield(p.Locations[id]) {
+				return
+			}
 		}
 	}
-	switch {
-	case object == "[vdso]", object == "[vsyscall]":
-		return Native
-	case object == "[unknown]" && int64(offset) >= 0:
-		return Unnamed
-	case strings.HasPrefix(object, "["), strings.Contains(object, "/lib/modules/"), strings.Contains(object, "/vmlinux"):
-		return Kernel
+}
+
+// Runs returns the number of runs.
+func (p *Profile) Runs() int {
+	runs := 1
+	for _, t := range p.Threads {
+		runs = max(runs, t.Run+1)
 	}
-	return Native
+	return runs
+}
+
+// Slice is the precision of Sample.Time: the shortest of 1, 2, 5, 10, 20… ms
+// that cuts the run into at most 1,500 slices.
+func (p *Profile) Slice() time.Duration {
+	const maxSlices = 1500
+	for decade := time.Millisecond; ; decade *= 10 {
+		for _, factor := range [...]time.Duration{1, 2, 5} {
+			if p.Duration/maxSlices <= decade*factor {
+				return decade * factor
+			}
+		}
+	}
 }

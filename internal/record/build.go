@@ -120,7 +120,7 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 	if b.explain != nil {
 		b.explain(p)
 	}
-	totals := p.Totals()
+	totals := p.Sum()
 	b.bundle.Event, b.bundle.Samples, b.bundle.NamedPercent = p.Event, totals.All.Count, totals.Named.Percent(totals.All)
 
 	result := &Result{Report: report.New(b.bundle.Bundle, p)}

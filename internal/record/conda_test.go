@@ -54,7 +54,7 @@ func TestCondaPythonJITWithoutEBPF(t *testing.T) {
 	}
 	stdout, stderr := j.run(0, j.command(args[0], args[1:]...))
 	testenv.Contains(t, stdout+stderr, "jit on", "eBPF needs")
-	top := j.profile().Costs()[0]
+	top := j.profile().Sum().Functions[0]
 	share := top.Self.Percent(top.Total)
 	t.Logf("%s is named in %.1f%% of %d samples", top.Name, share, top.Total.Count)
 	if top.Name != "hot" || share < 95 {

@@ -127,7 +127,7 @@ func TestNearlyFullDisk(t *testing.T) {
 	testenv.Contains(t, stderr, "no space left")
 	testenv.Contains(t, j.read("out/summary.md"), "samples", "stays where it is")
 	testenv.Contains(t, j.read("out/report.html"), "</html>")
-	if j.profile().Totals().All.Count == 0 {
+	if j.profile().Sum().All.Count == 0 {
 		t.Error("the profile is empty")
 	}
 	for name := range j.contents("out") {

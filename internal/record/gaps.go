@@ -12,10 +12,10 @@ func (s *session) explainGaps(p *profile.Profile) {
 	type costs struct{ unnamed, bare profile.Cost }
 	var all profile.Cost
 	ran := map[*runtimes.Runtime]*costs{}
-	for i := range p.Samples {
-		sample := &p.Samples[i]
-		all.Add(sample)
-		for _, l := range sample.Stack {
+	judge := profile.NewJudge(p)
+	for _, sample := range p.Samples {
+		all.Add(sample.Cost())
+		for l := range p.Walk(sample) {
 			r := runtimes.Of(l.Object)
 			if r == nil {
 				continue
@@ -23,10 +23,10 @@ func (s *session) explainGaps(p *profile.Profile) {
 			if ran[r] == nil {
 				ran[r] = &costs{}
 			}
-			if owner := sample.Owner(); owner.Tier == profile.Unnamed {
-				ran[r].unnamed.Add(sample)
+			if owner := judge.Charge(sample).Location; owner.Tier == profile.Unnamed {
+				ran[r].unnamed.Add(sample.Cost())
 			} else if r.Interprets(owner.Symbol) {
-				ran[r].bare.Add(sample)
+				ran[r].bare.Add(sample.Cost())
 			}
 			break
 		}

@@ -153,13 +153,14 @@ func (j *job) read(name string) string {
 func (j *job) checkNamed(name string) {
 	j.Helper()
 	var named, unnamed int64
-	for _, s := range j.profile().Samples {
+	p := j.profile()
+	for _, s := range p.Samples {
 		has := func(l *profile.Location) bool {
 			return l.JIT() && strings.Contains(l.Frames[len(l.Frames)-1].Function.Name+" "+l.Frames[0].Function.Name, name)
 		}
-		if s.Stack[0].Tier == profile.Unnamed {
+		if p.Leaf(s).Tier == profile.Unnamed {
 			unnamed += s.Count
-		} else if slices.ContainsFunc(s.Stack, has) {
+		} else if slices.ContainsFunc(slices.Collect(p.Walk(s)), has) {
 			named += s.Count
 		}
 	}
@@ -175,8 +176,9 @@ func (j *job) checkLine(name, file string) {
 	j.Helper()
 	want := 1 + slices.IndexFunc(strings.Split(j.read(file), "\n"), func(line string) bool { return strings.HasSuffix(line, " hot") })
 	p := j.profile()
-	for _, c := range p.Costs() {
-		for _, line := range p.Lines()[c.ID] {
+	lines := profile.NewJudge(p).Lines(p.Samples, nil)
+	for _, c := range p.Sum().Functions {
+		for _, line := range lines[c.ID] {
 			if share := line.Self.Percent(c.Self); c.Name == name && line.File == "src/"+file && line.Line == want && share > 50 {
 				j.Logf("%s:%d has %.1f%% of %s", file, want, share, name)
 				return

@@ -19,9 +19,8 @@ func TestExplainDenial(t *testing.T) {
 func TestPythonWithoutNamesIsExplained(t *testing.T) {
 	for callers, want := range map[string]int{"main": 1, "py::hot:/hot.py": 0} {
 		p := &profile.Profile{}
-		p.Samples = []profile.Sample{{Count: 1, Value: 1, Stack: []*profile.Location{
-			p.AddLocation("/bin/python", 1, "_PyEval_EvalFrameDefault"), p.AddLocation("jit/1.so", 1, callers),
-		}}}
+		stack := p.AddStack(p.AddLocation("/bin/python", 1, "_PyEval_EvalFrameDefault").ID, p.AddLocation("jit/1.so", 1, callers).ID)
+		p.AddSample(profile.Sample{Stack: stack, Thread: p.AddThread(profile.Thread{}), Count: 1, Value: 1})
 		s := &session{builder: &builder{Options: Options{Notify: func(string) {}}, bundle: &bundle.Draft{Bundle: &bundle.Bundle{}}}}
 		if s.explainGaps(p); len(s.bundle.Warnings) != want {
 			t.Errorf("under %s: %q", callers, s.bundle.Warnings)

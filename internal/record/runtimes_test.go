@@ -44,7 +44,7 @@ func (j *job) checkPerf(function, line, text string) {
 	testenv.Check(j, err)
 	symbol, counts := "", map[string]int64{}
 	for _, s := range p.Samples {
-		if name := s.Stack[0].Symbol; strings.Contains(name, function) {
+		if name := p.Leaf(s).Symbol; strings.Contains(name, function) {
 			if counts[name] += s.Count; counts[name] > counts[symbol] {
 				symbol = name
 			}
@@ -153,8 +153,9 @@ func TestNativeLines(t *testing.T) {
 	j := newJob(t).asPlainUser()
 	j.output("gcc", "-O2", "-g", "-fno-omit-frame-pointer", "-o", "hot", "hot.c")
 	j.record(0, "--perf-arg=--call-graph=dwarf,1024", "./hot", "10")
-	top := j.profile().Costs()[0]
-	if lines := j.profile().Lines()[top.ID]; top.Name != "mix" || len(lines) == 0 || filepath.Base(lines[0].File) != "hot.c" {
+	p := j.profile()
+	top := p.Sum().Functions[0]
+	if lines := profile.NewJudge(p).Lines(p.Samples, nil)[top.ID]; top.Name != "mix" || len(lines) == 0 || filepath.Base(lines[0].File) != "hot.c" {
 		t.Errorf("the top function is %s, at %v", top.Name, lines)
 	}
 	testenv.Contains(t, j.read("out/stacks.folded"), ";main;hot;mix ")

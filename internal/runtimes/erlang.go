@@ -3,6 +3,7 @@ package runtimes
 import (
 	"context"
 	"os/exec"
+	"regexp"
 	"time"
 )
 
@@ -10,6 +11,13 @@ var erlang = Runtime{
 	Name:     "erlang",
 	Binaries: []string{"beam.smp"},
 	Switch:   switchErlang,
+
+	Parse: forms(
+		form{"/", regexp.MustCompile(`^\$?(?P<name>[\w.']+:\S+/\d+)(?:-CodeInfoPrologue)?$`), "BeamAsm"},
+		form{"global::", regexp.MustCompile(`^\$?(?P<name>global::\w+)$`), "Stub"},
+	),
+	Compiler:  Work{Symbols: []string{"erts_prepare_loading", "BeamModuleAssembler::", "asmjit::"}},
+	Collector: Work{Symbols: []string{"erts_garbage_collect", "garbage_collect"}},
 }
 
 func switchErlang(*Host) []Setting {

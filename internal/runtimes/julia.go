@@ -5,4 +5,7 @@ var julia = Runtime{
 	Binaries: []string{"julia", "libjulia*"},
 	// It then announces its code to the eBPF probe.
 	Switch: func(*Host) []Setting { return []Setting{unlessSet("ENABLE_GDBLISTENER", "1")} },
+
+	Compiler:  Work{Symbols: []string{"jl_compile_method_internal", "jl_type_infer", "jl_generate_fptr"}},
+	Collector: Work{Symbols: []string{"ijl_gc_collect", "jl_gc_collect", "_jl_gc_collect", "gc_mark_"}},
 }

@@ -3,6 +3,7 @@ package runtimes
 import (
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -15,6 +16,21 @@ var jvm = Runtime{
 	Switch:   switchJVM,
 	Advise:   adviseJVM,
 	Walker:   hotspot.NewWalker,
+
+	Parts: []string{"java", "javac", "libjli.so", "libjava.so", "libjimage.so", "libzip.so", "libnio.so", "libnet.so",
+		"libverify.so", "libjsvml.so", agentName},
+	Parse: parseJVM,
+	Judge: judgeJVM,
+	Compiler: Work{
+		Symbols: []string{"CompileBroker::compiler_thread_loop", "CompileBroker::invoke_compiler", "Deoptimization::"},
+		Threads: []string{"C1 CompilerThre", "C2 CompilerThre", "JVMCI"},
+	},
+	Collector: Work{
+		Symbols: []string{"VM_GenCollect", "VM_Serial", "VM_ParallelGC", "VM_G1", "DefNewGeneration::collect",
+			"GenCollectedHeap::do_collection"},
+		Threads: []string{"GC Thread", "G1 Conc", "G1 Main Marker", "G1 Refine", "G1 Service", "ZWorker", "ZDriver", "ZDirector",
+			"XWorker", "Shenandoah"},
+	},
 }
 
 const agentName = "libperfspew-jvmti.so"
@@ -50,4 +66,17 @@ func findAgent() string {
 		}
 	}
 	return ""
+}
+
+// parseJVM knows the one symbol of HotSpot's interpreter. Methods are spelled as our clients spell them.
+func parseJVM(symbol string) (Name, bool) {
+	return Name{Tier: "Interpreter", Function: "Interpreter", Role: Role{Kind: Helper, Opaque: true}},
+		symbol == "Interpreter: bytecode" || symbol == "Interpreter"
+}
+
+func judgeJVM(n Name) Role {
+	// The JVM's own perf map puts a return type first.
+	name, _, _ := strings.Cut(n.Function, "(")
+	name = name[strings.LastIndexByte(name, ' ')+1:]
+	return libraryIf(hasPrefix(name, []string{"java.", "javax.", "jdk.", "sun.", "kotlin.", "kotlinx.", "scala.", "clojure."}))
 }

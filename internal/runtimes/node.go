@@ -11,6 +11,13 @@ var node = Runtime{
 	Binaries: []string{"node", "nodejs", "libnode.so*"},
 	Switch:   switchNode,
 	Advise:   adviseNode,
+
+	Parse:     parseV8,
+	Judge:     judgeJS,
+	Compiler:  v8Compiler,
+	Collector: v8Collector,
+	Opaque:    []string{"Builtins_" + v8Trampoline},
+	Glue:      v8Glue,
 }
 
 func switchNode(*Host) []Setting {

@@ -1,11 +1,22 @@
 package runtimes
 
-import "os"
+import (
+	"os"
+	"regexp"
+)
 
 var php = Runtime{
 	Name:     "php",
 	Binaries: []string{"php", "php[0-9]*", "php-fpm*", "php-cgi*", "opcache.so"},
 	Switch:   switchPHP,
+
+	Parse: forms(
+		form{"TRACE-", regexp.MustCompile(`^TRACE-\d+\$(?P<name>.*)\$\d+$`), "Trace"},
+		form{"JIT$$", regexp.MustCompile(`^JIT\$\$(?P<name>.+)$`), "Stub"},
+		form{"JIT$", regexp.MustCompile(`^JIT\$(?P<name>.+)$`), "JIT"},
+	),
+	Compiler:  Work{Symbols: []string{"zend_jit_compile", "zend_jit_op_array", "zend_compile", "compile_file", "zend_optimize"}},
+	Collector: Work{Symbols: []string{"zend_gc_collect_cycles"}},
 }
 
 func switchPHP(h *Host) []Setting {

@@ -1,9 +1,33 @@
 package runtimes
 
+import (
+	"regexp"
+	"strings"
+)
+
 var ruby = Runtime{
 	Name:     "ruby",
 	Binaries: []string{"ruby", "ruby[0-9]*", "libruby*"},
 	Switch:   switchRuby,
+
+	Parse: forms(
+		form{"[JIT] ", regexp.MustCompile(`^\[JIT\] (?P<name>[^@]+)(?:@(?P<file>.*):(?P<line>\d+))?$`), "YJIT"},
+		form{"zjit:", zjitName, "ZJIT"},
+		form{"ZJIT:", zjitName, "ZJIT"},
+	),
+	Judge: judgeRuby,
+	Compiler: Work{Symbols: []string{"yjit::codegen::", "yjit::core::gen_", "yjit::core::branch_stub_hit", "rb_yjit_compile",
+		"zjit::codegen::", "rb_zjit_compile", "pm_parse", "pm_iseq_compile", "rb_iseq_compile"}},
+	Collector: Work{Symbols: []string{"gc_start", "gc_mark", "gc_sweep", "gc_continue", "garbage_collect"}},
 }
 
 func switchRuby(h *Host) []Setting { return []Setting{before("RUBYOPT", "-r"+h.hooks+"/perf.rb", " ")} }
+
+var zjitName = regexp.MustCompile(`^(?i:zjit)::? ?(?P<name>[^@]+)(?:@(?P<file>.*):(?P<line>\d+))?$`)
+
+func judgeRuby(n Name) Role {
+	if role, ok := installed(n.File, "gems"); ok && strings.HasSuffix(n.File, ".rb") {
+		return role
+	}
+	return libraryIf(strings.HasPrefix(n.File, "<internal:") || strings.Contains(n.File, "/lib/ruby/"))
+}

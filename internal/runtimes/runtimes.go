@@ -25,6 +25,16 @@ type Runtime struct {
 	Advise func(*Host, Gap) string
 	// Walker steps over its frames, where frame pointers and unwind tables do not.
 	Walker func(*unwind.Process) unwind.Walker
+
+	// Parts are patterns for its other binaries, such as its launcher.
+	Parts []string
+	// Parse reads a symbol, if it is spelled in this runtime's way.
+	Parse func(symbol string) (Name, bool)
+	// Judge returns the role of a function that it knows not to be the program's. It sees every runtime's.
+	Judge               func(Name) Role
+	Compiler, Collector Work
+	// Opaque and Glue are the starts of the names of helpers with that Role.
+	Opaque, Glue []string
 }
 
 // All lists the runtimes.

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/perfspewd/perfspewd/internal/objfile"
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
@@ -217,7 +218,7 @@ func (r *resolver) name(entry *dwarf.Entry) string {
 	const maxHops = 4 // Corrupt DWARF can form a cycle.
 	for range maxHops {
 		if mangled, ok := entry.Val(dwarf.AttrLinkageName).(string); ok {
-			return profile.Demangle(mangled)
+			return objfile.Demangle(mangled)
 		}
 		if name, ok := entry.Val(dwarf.AttrName).(string); ok {
 			return name

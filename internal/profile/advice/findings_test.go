@@ -68,7 +68,8 @@ func (f fixture) save(dir string, pid int) {
 }
 
 func addSamples(p *profile.Profile, pid int, symbol string, count int64) {
-	p.Samples = append(p.Samples, profile.Sample{PID: pid, Count: count, Stack: []*profile.Location{p.AddLocation("//anon", 0, symbol)}})
+	stack := p.AddStack(p.AddLocation("//anon", 0, symbol).ID)
+	p.AddSample(profile.Sample{Thread: p.AddThread(profile.Thread{PID: pid}), Count: count, Stack: stack})
 }
 
 func load(t testing.TB, dir string, p *profile.Profile) *Report {

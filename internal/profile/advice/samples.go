@@ -21,10 +21,10 @@ func countSamples(profile *profile.Profile) samples {
 	}
 	for _, sample := range profile.Samples {
 		s.total += sample.Count
-		leaf := sample.Stack[0]
-		s.byFunction[function{sample.PID, leaf.Symbol}] += sample.Count
+		leaf, pid := profile.Leaf(sample), profile.Threads[sample.Thread].PID
+		s.byFunction[function{pid, leaf.Symbol}] += sample.Count
 		if leaf.JIT() && len(leaf.Frames) > 1 {
-			s.inlined[function{sample.PID, leaf.Frames[0].Symbol}] += sample.Count
+			s.inlined[function{pid, leaf.Frames[0].Symbol}] += sample.Count
 		}
 	}
 	return s

@@ -83,7 +83,7 @@ func TestAVersion1BundleOpens(t *testing.T) {
 	source, err := b.Source("src/hot.js")
 	testenv.Check(t, err)
 	testenv.Contains(t, string(source), "function hot")
-	if got := p.Totals().All.Count; got != b.Samples || got == 0 || b.Caption() != "node hot.js briefly --token=…" {
+	if got := p.Sum().All.Count; got != b.Samples || got == 0 || b.Caption() != "node hot.js briefly --token=…" {
 		t.Errorf("%q has %d samples of %d", b.Caption(), got, b.Samples)
 	}
 }

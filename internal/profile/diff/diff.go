@@ -52,7 +52,7 @@ func Compare(base, next *profile.Profile, absolute bool) (*Result, error) {
 	if base.UserOnly != next.UserOnly {
 		base, next = withoutKernel(base), withoutKernel(next)
 	}
-	r := &Result{Event: base.Event, Unit: base.Unit, Base: base.Totals().All, New: next.Totals().All, Drift: 1}
+	r := &Result{Event: base.Event, Unit: base.Unit, Base: base.Sum().All, New: next.Sum().All, Drift: 1}
 	switch {
 	case r.Base.Value == 0 || r.New.Value == 0:
 		return nil, errors.New("a profile has no samples, so nothing can be compared; record a longer run")
@@ -76,7 +76,7 @@ func Compare(base, next *profile.Profile, absolute bool) (*Result, error) {
 // withoutKernel makes root's recording comparable with a plain user's.
 func withoutKernel(p *profile.Profile) *profile.Profile {
 	user := *p
-	user.Samples = slices.DeleteFunc(slices.Clone(p.Samples), func(s profile.Sample) bool { return s.Stack[0].Tier == profile.Kernel })
+	user.Samples = slices.DeleteFunc(slices.Clone(p.Samples), func(s profile.Sample) bool { return p.Leaf(s).Tier == profile.Kernel })
 	return &user
 }
 
@@ -130,7 +130,7 @@ func match(base, next *profile.Profile) []Change {
 	var changes []Change
 	index := map[key]int{}
 	for side, p := range []*profile.Profile{base, next} {
-		for _, c := range p.Costs() {
+		for _, c := range p.Sum().Functions {
 			if c.Self.Count == 0 {
 				continue
 			}

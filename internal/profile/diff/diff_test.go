@@ -16,7 +16,7 @@ type counts map[string]int64
 func sampled(samples counts) *profile.Profile {
 	p := &profile.Profile{Event: "cpu-clock", Unit: profile.Nanoseconds}
 	for symbol, n := range samples {
-		p.Samples = append(p.Samples, profile.Sample{Stack: []*profile.Location{p.AddLocation("jit/1.so", 0, symbol)}, Count: n, Value: n * 1e6})
+		p.AddSample(profile.Sample{Thread: p.AddThread(profile.Thread{}), Stack: p.AddStack(p.AddLocation("jit/1.so", 0, symbol).ID), Count: n, Value: n * 1e6})
 	}
 	return p
 }
@@ -96,7 +96,7 @@ func TestKernelCountsOnlyIfBothSampledIt(t *testing.T) {
 		base, next := sampled(counts{"a": 1000}), sampled(counts{"a": 1000})
 		base.UserOnly = userOnly
 		kernel := next.AddLocation("[kernel.kallsyms]", 0, "schedule")
-		next.Samples = append(next.Samples, profile.Sample{Stack: []*profile.Location{kernel}, Count: 500, Value: 500e6})
+		next.AddSample(profile.Sample{Stack: next.AddStack(kernel.ID), Count: 500, Value: 500e6})
 		r, err := Compare(base, next, false)
 		testenv.Check(t, err)
 		if len(r.Changes) != want {

@@ -10,10 +10,6 @@ import (
 )
 
 const (
-	// The page lists the source of the hottest functions, and of their large callers.
-	listedFunctions = 200
-	listedPercent   = 1
-
 	contextLines = 3
 	maxColumns   = 300 // Minified code has lines of megabytes.
 )
@@ -52,7 +48,7 @@ func (s *sources) lines(file string) []string {
 
 // listings returns a function's listings, and the notes that fit none of them.
 func (r *Report) listings(f *profile.Function, notes []note, sources *sources) (listings []listing, unplaced []note) {
-	lines := slices.Clone(r.lines[f.ID])
+	lines := slices.Clone(r.lines()[f.ID])
 	placed := map[profile.LineCost][]note{} // By file and line alone.
 	for _, n := range notes {
 		i := slices.IndexFunc(lines, func(c profile.LineCost) bool { return n.in(c.File) })

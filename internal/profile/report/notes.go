@@ -23,12 +23,12 @@ type note struct {
 
 // notes returns the findings by the function that they are in.
 func (r *Report) notes() map[*profile.Function][]note {
-	found, err := advice.Load(r.bundle.JITPath(), r.profile)
+	found, err := advice.Load(r.bundle.JITPath(), r.judge.Profile)
 	if err != nil || len(found.Findings) == 0 {
 		return nil // Such as a bundle that was shipped without that folder.
 	}
 	bySymbol := map[string]*profile.Function{}
-	for _, l := range r.profile.Locations {
+	for _, l := range r.judge.Locations {
 		for _, frame := range l.Frames {
 			bySymbol[frame.Symbol] = frame.Function
 		}

@@ -71,7 +71,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		Data, Script                         template.JS
 	}{
 		Command: cmp.Or(r.bundle.Caption(), "profile"), Headline: r.headline(), Notices: r.notices(),
-		Start: r.profile.Start.UTC().Format("2006-01-02 15:04 UTC"), Seconds: r.profile.Duration.Seconds(),
+		Start: r.judge.Start.UTC().Format("2006-01-02 15:04 UTC"), Seconds: r.judge.Duration.Seconds(),
 		ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 		CSS:        template.CSS(pageCSS), Data: template.JS(data), Script: template.JS(script),
 	})
@@ -81,7 +81,7 @@ func (r *Report) weight(value int64) float64 {
 	if value == 0 {
 		return 0
 	}
-	return math.Round(100*float64(value)*float64(r.totals.All.Count)/float64(r.totals.All.Value)) / 100
+	return math.Round(100*float64(value)*float64(r.sums().All.Count)/float64(r.sums().All.Value)) / 100
 }
 
 func (r *Report) pageTiers(costs []profile.TierCost) []pageTier {
@@ -93,22 +93,21 @@ func (r *Report) pageTiers(costs []profile.TierCost) []pageTier {
 }
 
 func (r *Report) pageData() pageData {
-	all := r.totals.All
-	data := pageData{Total: r.weight(all.Value), Tiers: r.pageTiers(r.tiers), Functions: make([]pageFunction, len(r.costs))}
-	if r.profile.Unit == profile.Nanoseconds && all.Count > 0 {
+	all := r.sums().All
+	data := pageData{Total: r.weight(all.Value), Tiers: r.pageTiers(r.sums().Tiers), Functions: make([]pageFunction, len(r.sums().Functions))}
+	if r.judge.Unit == profile.Nanoseconds && all.Count > 0 {
 		data.Millis = float64(all.Value) / float64(all.Count) / 1e6
 	}
-	rank := make([]int, len(r.profile.Functions))
+	rank := make([]int, len(r.judge.Rows))
 	sources := sources{bundle: r.bundle, files: map[string][]string{}}
 	notes := r.notes()
-	listed := map[bool]int{} // The program's functions have a quota of their own.
-	for i, c := range r.costs {
+	listed := r.listed()
+	for i, c := range r.sums().Functions {
 		rank[c.ID] = i
 		f := &data.Functions[i]
 		*f = pageFunction{Name: text.Line(c.Label()), Place: r.place(c.Function),
 			Self: r.weight(c.Self.Value), Total: r.weight(c.Total.Value), Tiers: r.pageTiers(c.Tiers)}
-		own := len(c.Tiers) > 0 && profile.InProgram(c.Tiers[0].Tier)
-		if listed[own]++; listed[own] <= listedFunctions || c.Total.Percent(all) >= listedPercent {
+		if listed[c.ID] {
 			f.Listings, f.Notes = r.listings(c.Function, notes[c.Function], &sources)
 		}
 	}

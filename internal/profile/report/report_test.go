@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -33,7 +32,12 @@ func newDraft(t testing.TB) *bundle.Draft {
 }
 
 func addSample(p *profile.Profile, count int64, stack ...*profile.Location) {
-	p.Samples = append(p.Samples, profile.Sample{Stack: stack, Process: "vm", Thread: "vm", Count: count, Value: count * 1e6})
+	var ids []profile.LocationID
+	for _, l := range stack {
+		ids = append(ids, l.ID)
+	}
+	thread := p.AddThread(profile.Thread{Process: "vm", Name: "vm"})
+	p.AddSample(profile.Sample{Stack: p.AddStack(ids...), Thread: thread, Count: count, Value: count * 1e6})
 }
 
 // small is main, which calls the hostile function (60%), sort (30%) and unnamed code.
@@ -86,15 +90,7 @@ func TestPage(t *testing.T) {
 	b.expect(`document.querySelectorAll("b, i, u").length`, "0")
 	b.expect(`performance.getEntriesByType("resource").length`, "0")
 
-	b.click("program-only", 0.5, 5)
-	b.expect(names, hostile+",sort| [2J")
-	b.click("program-only", 0.5, 5)
-
-	// Only the program's functions lose their native caller.
-	const thirdRow = `graph.rows[2].map(cell => frameLabel(graph.tree.frame[cell.node]))`
-	b.expect(thirdRow, hostile+",sort| [2J,main")
 	b.click("runtime-callers", 0.5, 5)
-	b.expect(thirdRow, "main")
 
 	// The rows are all, vm, main and its callees, largest first.
 	const colour = `byId("flame").getContext("2d").getImageData(byId("flame").width * 0.5, 3 * 19 + 2, 1, 1).data`
@@ -136,8 +132,8 @@ func TestSummaries(t *testing.T) {
 	testenv.Check(t, r.WriteText(&terminal))
 	testenv.Check(t, r.WriteMarkdown(&markdown))
 	for got, wants := range map[string][]string{
-		terminal.String(): {" 60.0%   60.0%  Ion       </script><b>  a.ir:2\n", "100 samples (100ms of CPU), 90.0% named"},
-		markdown.String(): {"| 60.0% | 60.0% | Ion | `</script><b>` | `a.ir:2` |", "`sort\\| [2J`", "`vm '<i>$(x) [2J'`", "Ion 60.0%, Baseline 30.0%"},
+		terminal.String(): {" 60.0%   60.0%  </script><b>  a.ir:2  Ion\n", "100 samples (100ms of CPU): 100.0% have the program's own frames, 100.0% whole stacks, 90.0% named"},
+		markdown.String(): {"| 60.0% | 60.0% | `</script><b>` | `a.ir:2` | Ion |", "`sort\\| [2J`", "`vm '<i>$(x) [2J'`", "Ion 60.0%, Baseline 30.0%"},
 	} {
 		for _, want := range wants {
 			if !strings.Contains(got, want) || strings.Contains(got, "\x1b") {
@@ -149,7 +145,7 @@ func TestSummaries(t *testing.T) {
 
 func TestTheRuntimeDoesNotHideTheProgram(t *testing.T) {
 	p := &profile.Profile{Event: "cpu-clock", Unit: profile.Nanoseconds}
-	for i := range int64(listedFunctions + 100) {
+	for i := range int64(300) {
 		addSample(p, 1000-i, p.AddLocation("/lib/libjvm.so", 0, fmt.Sprint("Phase", i)))
 	}
 	addSample(p, 600, p.AddLocation("jit/1.so", 0, "Stub: itable stub"))
@@ -167,30 +163,6 @@ func TestTheRuntimeDoesNotHideTheProgram(t *testing.T) {
 	}
 	if functions := r.pageData().Functions; functions[len(functions)-1].Listings == nil {
 		t.Error("the page does not list the program's lines")
-	}
-}
-
-func TestCutStacksShareARoot(t *testing.T) {
-	p := &profile.Profile{}
-	l := p.AddLocation("/bin/vm", 0, "recurse")
-	for _, depth := range []int{maxStack - 1, maxStack} {
-		addSample(p, 1, slices.Repeat([]*profile.Location{l}, depth)...)
-		frames := New(newBundle(t), p).pageData().Flame.Frames
-		if cut := frames[len(frames)-1].Label == "[stack too deep]"; cut != (depth == maxStack) {
-			t.Errorf("with %d frames: %+v", depth, frames)
-		}
-	}
-}
-
-func TestTheMainThreadHasARowBesideOthers(t *testing.T) {
-	p := &profile.Profile{}
-	l := p.AddLocation("/bin/vm", 0, "run")
-	addSample(p, 1, l)
-	addSample(p, 1, l)
-	p.Samples[1].Thread, p.Samples[1].TID = "compiler", 2
-	// Frame 0 is run, 1 is vm and 2 is compiler.
-	if got := fmt.Sprint(New(newBundle(t), p).pageData().Flame.Stacks); got != "[0 3 1 1 0 1 2 2 0]" {
-		t.Error(got)
 	}
 }
 
@@ -212,7 +184,7 @@ func TestPageReadsOnlyTheBundle(t *testing.T) {
 func TestNotes(t *testing.T) {
 	r := small(t)
 	notes := []note{{Text: "sampled", file: "/x/a.ir", line: 2}, {Text: "far", file: "a.ir", line: 90}, {Text: "other", file: "b.js", line: 4}}
-	listings, unplaced := r.listings(r.costs[0].Function, notes, &sources{bundle: r.bundle, files: map[string][]string{}})
+	listings, unplaced := r.listings(r.sums().Functions[0].Function, notes, &sources{bundle: r.bundle, files: map[string][]string{}})
 	var got []string
 	for _, row := range listings[0].Rows {
 		for _, n := range row.Notes {
@@ -227,6 +199,6 @@ func TestNotes(t *testing.T) {
 func BenchmarkFiles(b *testing.B) {
 	r := large(b)
 	for b.Loop() {
-		testenv.Check(b, New(r.bundle, r.profile).WriteFiles(newDraft(b)))
+		testenv.Check(b, New(r.bundle, r.judge.Profile).WriteFiles(newDraft(b)))
 	}
 }
