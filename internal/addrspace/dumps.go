@@ -76,7 +76,7 @@ func (r *Recording) findSources() {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, d := range r.Dumps {
 		group.Go(func() error {
-			d.Index, errs[i] = dumpfile.Open(d.Path)
+			d.Index, errs[i] = r.OpenDump(d.Path)
 			return nil
 		})
 	}
@@ -105,7 +105,8 @@ func (r *Recording) findSources() {
 func (r *Recording) reportDamage(d *Dump) {
 	r.Lost += d.Lost
 	note := func(kind, format string, args ...any) {
-		r.report(Problem{Kind: kind, Path: d.Path, InFile: true, Cause: fmt.Sprintf(format, args...)})
+		r.report(Problem{Kind: kind, Path: d.Path, InFile: true, Mended: kind == "shifted-lines",
+			Cause: fmt.Sprintf(format, args...)})
 	}
 	if d.Torn != nil {
 		note("torn-dump", "%v; using the %d functions before that", d.Torn, len(d.Loads))

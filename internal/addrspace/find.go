@@ -127,7 +127,7 @@ type match struct {
 // root, or where it has been moved.
 func (r *Recording) locate(m *Mapping, l listing) (match, bool) {
 	path := strings.TrimSuffix(m.Path, deletedSuffix)
-	beside := filepath.Join(filepath.Dir(r.Input), filepath.Base(path))
+	beside := filepath.Join(cmp.Or(r.Beside, filepath.Dir(r.Input)), filepath.Base(path))
 	named, _ := DumpPID(path)
 	if f, ok := stat(path); ok && f.id.inode == m.Inode {
 		return match{f, math.MaxInt, m}, true
@@ -205,7 +205,7 @@ func (r *Recording) findDumps(l listing) {
 	for _, m := range missing {
 		// Our clients map a dump under two names when they are in a namespace.
 		twin := slices.ContainsFunc(m.Space.candidates, func(d *Dump) bool { return d.id.inode == m.Inode })
-		r.report(Problem{Kind: "missing-dump", Path: m.Path, Loses: true, StockOnly: twin,
+		r.report(Problem{Kind: "missing-dump", Path: m.Path, PID: m.Space.PID, Loses: true, StockOnly: twin,
 			Cause: fmt.Sprintf("process %d mapped this dump, and it is gone", m.Space.PID),
 			Cure:  "keep dumps until after inject; if it was moved, pass its directory as --dir"})
 	}

@@ -2,6 +2,7 @@ package addrspace
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/perfspewd/perfspewd/internal/perfdata"
 )
@@ -14,10 +15,13 @@ type outline struct {
 	Size int64
 	// Traced says that it holds a hardware trace, which can lead anywhere.
 	Traced bool
+	// KernelText is the address of the kernel's symbol _text, or zero.
+	KernelText uint64
 
-	changes  []change
-	lastTime uint64 // the highest timestamp
-	torn     bool
+	changes []change
+	// The lowest timestamp but zero, and the highest.
+	firstTime, lastTime uint64
+	torn                bool
 	// The records that the kernel had no room for. At its end, perf counts them again as samples.
 	lostRecords, lostSamples uint64
 	cycles                   *perfdata.CycleClock
@@ -39,6 +43,7 @@ func (r *Recording) readOutline() error {
 		r.extend(part)
 	}
 	r.Rounds = append(r.Rounds, Round{r.Size, Never})
+	r.tree = newTree(r.File)
 	r.replay(r.changes)
 	r.changes = nil
 	return nil
@@ -50,7 +55,19 @@ func (o *outline) extend(next outline) {
 	}
 	o.changes, o.lastTime = append(o.changes, next.changes...), max(o.lastTime, next.lastTime)
 	o.Size, o.torn, o.Traced, o.cycles = next.Size, next.torn, o.Traced || next.Traced, cmp.Or(next.cycles, o.cycles)
+	o.firstTime, o.KernelText = earliest(o.firstTime, next.firstTime), cmp.Or(o.KernelText, next.KernelText)
 	o.lostRecords, o.lostSamples = o.lostRecords+next.lostRecords, o.lostSamples+next.lostSamples
+}
+
+// earliest takes zero for no time.
+func earliest(a, b uint64) uint64 { return min(a-1, b-1) + 1 }
+
+// Began returns the recording's first timestamp.
+func (o *outline) Began() uint64 { return o.firstTime }
+
+// Duration returns the time from the first record to the last.
+func (o *outline) Duration() time.Duration {
+	return time.Duration(o.lastTime - min(o.firstTime, o.lastTime))
 }
 
 // LostRecords counts the records that are missing from the recording.
@@ -59,6 +76,7 @@ func (o *outline) LostRecords() uint64 { return max(o.lostRecords, o.lostSamples
 func readPart(f *perfdata.File, s *perfdata.Scanner) (o outline, _ error) {
 	for r := s.Next(); r != nil; r = s.Next() {
 		time := f.Time(r)
+		o.firstTime = earliest(o.firstTime, time)
 		if time > o.lastTime && time != Never {
 			o.lastTime = time
 		}
@@ -81,8 +99,10 @@ func readPart(f *perfdata.File, s *perfdata.Scanner) (o outline, _ error) {
 			if err != nil {
 				return o, s.Wrap(r, err)
 			}
-			if c.mapping != nil {
-				c.mapping.RecordOffset = s.Offset()
+			if m := c.mapping; m != nil {
+				if m.RecordOffset = s.Offset(); m.Path == "[kernel.kallsyms]_text" {
+					o.KernelText = m.Offset
+				}
 			}
 			if ok {
 				o.changes = append(o.changes, c)

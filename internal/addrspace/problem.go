@@ -13,6 +13,8 @@ type Problem struct {
 	// Kind is a short, stable name, such as "missing-dump".
 	Kind string
 	Path string
+	// PID is the process that wanted a file which is missing.
+	PID uint32
 	// Offset is where in the file the fault shows, or zero.
 	Offset      int64
 	Cause, Cure string
@@ -20,6 +22,8 @@ type Problem struct {
 	Loses bool
 	// StockOnly says that we are not affected.
 	StockOnly bool
+	// Mended says that our names and lines are right all the same.
+	Mended bool
 	// InFile says that the file alone shows the fault, without the recording.
 	InFile bool
 }

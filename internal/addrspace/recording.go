@@ -30,8 +30,12 @@ type Options struct {
 	// Dirs are searched, with their subdirectories, for dumps and perf maps
 	// that the recording does not lead to.
 	Dirs []string
+	// Beside is where a dump may have been put with the recording; by default, Input's folder.
+	Beside string
 	// Flush, if set, is called before any dump of our daemon's is read.
 	Flush func()
+	// OpenDump, if set, stands in for dumpfile.Open. It is called from several goroutines.
+	OpenDump func(path string) (*dumpfile.Index, error)
 	// Repair, if set, may change each function once, as it is read from its dump.
 	Repair func(pid uint32, x *dumpfile.Index, l *dumpfile.Load, f *dumpfile.Function)
 
@@ -68,8 +72,11 @@ type Recording struct {
 
 // Open reads all but the samples. The caller closes the recording.
 func Open(options Options) (*Recording, error) {
-	r := &Recording{Options: options, tree: newTree()}
+	r := &Recording{Options: options}
 	r.Context = cmp.Or(r.Context, context.Background())
+	if r.OpenDump == nil {
+		r.OpenDump = dumpfile.Open
+	}
 	err := r.open()
 	if err == nil {
 		err = r.readOutline()

@@ -47,6 +47,8 @@ type Mapping struct {
 	Path  string
 	// Offset is the place in the file of Start.
 	Offset, Inode uint64
+	// BuildID is the file's, if the recording has it.
+	BuildID string
 	// Fileless says that no file could name the code in it.
 	Exec, Fileless bool
 

@@ -17,6 +17,7 @@ type tree struct {
 	Markers []*Mapping
 
 	processes map[uint32]*Process
+	buildIDs  map[string][]byte       // by path, for mappings that have none
 	threads   map[uint32][]threadName // by tid, in order of time
 }
 
@@ -32,8 +33,8 @@ type change struct {
 	mapping *Mapping
 }
 
-func newTree() tree {
-	return tree{processes: map[uint32]*Process{}, threads: map[uint32][]threadName{}}
+func newTree(f *perfdata.File) tree {
+	return tree{processes: map[uint32]*Process{}, threads: map[uint32][]threadName{}, buildIDs: f.BuildIDs()}
 }
 
 // readChange reports false for a record that changes no process.
@@ -42,7 +43,7 @@ func readChange(r perfdata.Record, time uint64) (change, bool, error) {
 	case perfdata.TypeMmap, perfdata.TypeMmap2:
 		m, err := r.Mapping()
 		mapping := &Mapping{Span: Span{m.Start, m.Start + m.Size, time}, Path: unique.Make(m.Path).Value(),
-			Offset: m.Offset, Inode: m.Inode, Exec: m.Exec, RecordSize: uint16(len(r))}
+			Offset: m.Offset, Inode: m.Inode, BuildID: string(m.BuildID), Exec: m.Exec, RecordSize: uint16(len(r))}
 		mapping.Fileless = mapping.lacksFile()
 		return change{time, perfdata.Task{PID: m.PID}, mapping}, r.User() && mapping.End > mapping.Start, err
 	case perfdata.TypeFork, perfdata.TypeComm:
@@ -57,12 +58,13 @@ func (t *tree) apply(c change) *Space {
 	s := t.process(c.task.PID).spaceAt(Never)
 	if m := c.mapping; m != nil {
 		m.Space, s.Mappings = s, append(s.Mappings, m)
+		m.BuildID = cmp.Or(m.BuildID, string(t.buildIDs[m.Path]))
 		if _, ok := DumpPID(m.Path); ok {
 			t.Markers, s.Markers = append(t.Markers, m), append(s.Markers, m)
 		}
 		return s
 	}
-	if name := cmp.Or(c.task.Name, t.threadName(c.task.ParentTID, Never)); name != "" {
+	if name := cmp.Or(c.task.Name, t.threadName(c.task.ParentTID, Never-1, new(Cell))); name != "" {
 		t.threads[c.task.TID] = append(t.threads[c.task.TID], threadName{c.time, name})
 	}
 	switch {
@@ -103,12 +105,28 @@ func (t *tree) process(pid uint32) *Process {
 	return p
 }
 
-func (t *tree) threadName(tid uint32, time uint64) string {
+// threadName shrinks c to the time for which the thread has that name.
+func (t *tree) threadName(tid uint32, time uint64, c *Cell) string {
 	names := t.threads[tid]
-	if next := sort.Search(len(names), func(i int) bool { return names[i].time > time }); next > 0 {
-		return names[next-1].name
+	next := sort.Search(len(names), func(i int) bool { return names[i].time > time })
+	if next < len(names) {
+		c.Until = min(c.Until, names[next].time)
 	}
-	return ""
+	if next == 0 {
+		return ""
+	}
+	c.From = max(c.From, names[next-1].time)
+	return names[next-1].name
+}
+
+// Names returns what the kernel called a thread and its program at a time, and for how long.
+func (t *tree) Names(thread Thread, time uint64) (program, name string, life Cell) {
+	life = everywhere
+	if p := t.processes[thread.PID]; p != nil {
+		program = p.findSpace(time, &life).Program
+	}
+	name = t.threadName(thread.TID, time, &life)
+	return program, name, life
 }
 
 // Processes returns every process, by pid.

@@ -106,7 +106,7 @@ func (g *Usage) Write(target Target) (Result, error) {
 	if err := write(g, target); err != nil {
 		return Result{}, err
 	}
-	return g.result(), nil
+	return g.Result(), nil
 }
 
 // Survey reads a recording as Run does, and writes nothing. Its problems
@@ -123,7 +123,7 @@ func Survey(source addrspace.Options) (Result, error) {
 		return Result{}, err
 	}
 	u.predictStock()
-	return u.result(), nil
+	return u.Result(), nil
 }
 
 // Reach finds every function that a sample leads to.
@@ -135,7 +135,8 @@ func Reach(r *addrspace.Recording) (*Usage, error) {
 	return u, nil
 }
 
-func (g *Usage) result() Result {
+// Result says what has been found so far.
+func (g *Usage) Result() Result {
 	r := Result{Loads: g.Loads, Samples: g.samples, Lost: g.Lost, Problems: slices.Concat(g.Problems, g.problems)}
 	for _, process := range g.Processes() {
 		p := *g.tally(process)

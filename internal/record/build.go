@@ -1,7 +1,6 @@
 package record
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
 	"github.com/perfspewd/perfspewd/internal/profile"
@@ -20,11 +20,17 @@ import (
 // builder turns a raw recording into a bundle. It needs no live session.
 type builder struct {
 	Options
-	perf    string
-	bundle  *bundle.Draft
-	sources *sources
-	input   string                 // The raw recording, if it is not the draft's own.
-	explain func(*profile.Profile) // If set, it warns of what the profile lacks.
+	bundle   *bundle.Draft
+	sources  *sources
+	input    string                 // The recording that the draft's is made from, if it is someone else's.
+	dumpDirs []string               // Where else dumps may lie.
+	explain  func(*profile.Profile) // If set, it warns of what the profile lacks.
+
+	binaries addrspace.Binaries
+	unwinder *addrspace.Unwinder // Nil unless this process wrote the raw recording.
+	counts   perfdata.Compacted
+	usage    *inject.Usage
+	sampled  map[string]*sampledDump
 }
 
 // begin starts a draft. The caller calls end.
@@ -63,13 +69,9 @@ func (b *builder) applyOptions() {
 }
 
 func (b *builder) end() {
+	b.binaries.Close()
 	b.sources.roots.close()
 	b.bundle.Close()
-}
-
-// rawData is the recording, before the JIT code in it has names.
-func (b *builder) rawData() string {
-	return cmp.Or(b.input, b.bundle.Raw())
 }
 
 // warn tells the user, and the readers of the report.
@@ -107,10 +109,16 @@ func (b *builder) build(collect func([]inject.Process) error) (*Result, error) {
 
 // fill writes the reports before all that a reader can do without, as the disk may be nearly full.
 func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
-	p, processes, err := b.readProfile()
+	recording, err := b.openRecording()
 	if err != nil {
 		return nil, err
 	}
+	defer recording.Close()
+	p, err := b.readProfile(recording)
+	if err != nil {
+		return nil, err
+	}
+	processes := b.usage.Result().Processes
 	b.deriveFrom(processes)
 	b.deriveFromBinaries(p)
 	b.sources.placeAll(p)
@@ -120,13 +128,13 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 	if b.explain != nil {
 		b.explain(p)
 	}
-	totals := p.Sum()
+	result := &Result{Report: report.New(b.bundle.Bundle, p)}
+	totals := result.Report.Sums()
 	b.bundle.Event, b.bundle.Samples, b.bundle.NamedPercent = p.Event, totals.All.Count, totals.Named.Percent(totals.All)
 
-	result := &Result{Report: report.New(b.bundle.Bundle, p)}
 	err = b.bundle.WithRoom(func() error {
 		written := make(chan error, 1)
-		go func() { written <- b.bundle.Write(bundle.ProfileFile, p.WritePprof) }()
+		go func() { written <- b.bundle.Write(bundle.ProfileFile, result.Report.Judge().WritePprof) }()
 		return errors.Join(result.Report.WriteFiles(b.bundle), <-written)
 	})
 	if err != nil {
@@ -138,7 +146,8 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 		os.Remove(b.bundle.Path(bundle.PerfDataFile))
 		b.warn("the bundle has no perf.data: %v", err)
 	}
-	if err := collect(processes); err != nil {
+	b.findSampled()
+	if err := errors.Join(b.shrinkOwn(), collect(processes)); err != nil {
 		b.warn("not all dumps and maps are in the bundle: %v", err)
 	}
 	if len(b.bundle.Warnings) > warnings {
@@ -147,9 +156,10 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 	return result, nil
 }
 
-// writePerfData leaves perf.data without the command line, which perf stores whole.
 func (b *builder) writePerfData() error {
-	return perfdata.EraseCommand(b.bundle.Path(bundle.PerfDataFile))
+	_, err := b.usage.Write(inject.Target{Output: b.bundle.Path(bundle.PerfDataFile),
+		ObjectDir: b.bundle.Path(b.bundle.JIT), ObjectPrefix: b.bundle.JIT, SourcePath: b.sources.place})
+	return err
 }
 
 // deriveFromBinaries restricts the bundle to those who can read the binaries whose symbols it holds.

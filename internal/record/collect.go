@@ -110,7 +110,7 @@ func (b *builder) move(path string, p inject.Process) error {
 	// Through a descriptor or a second name, others could still change a file that was only renamed.
 	var stat unix.Stat_t
 	exited := errors.Is(unix.Kill(int(p.PID), 0), unix.ESRCH)
-	if exited && unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink == 1 {
+	if exited && b.sampled[path] == nil && unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink == 1 {
 		if name, err := b.nameFor(path); err == nil && os.Rename(path, b.bundle.Path(name)) == nil {
 			return nil
 		}
@@ -128,7 +128,9 @@ func (b *builder) copy(path string) error {
 	}
 	defer file.Close()
 	name, err := b.nameFor(path)
-	if err == nil {
+	if d := b.sampled[path]; err == nil && d != nil {
+		err = b.writeSampled(name, d)
+	} else if err == nil {
 		err = b.bundle.Write(name, copyOf(file))
 	}
 	if err != nil {
@@ -140,7 +142,11 @@ func (b *builder) copy(path string) error {
 // copyDump copies a dump, and what a daemon keeps beside it.
 func (b *builder) copyDump(path string) error {
 	errs := []error{b.copy(path)}
-	for _, beside := range []string{dumpfile.SidePath(path), strings.TrimSuffix(path, ".dump") + feedback.Extension} {
+	besides := []string{strings.TrimSuffix(path, ".dump") + feedback.Extension}
+	if b.sampled[path] == nil {
+		besides = append(besides, dumpfile.SidePath(path))
+	}
+	for _, beside := range besides {
 		if err := b.copy(beside); !errors.Is(err, fs.ErrNotExist) {
 			b.bundle.Derive(beside)
 			errs = append(errs, err)

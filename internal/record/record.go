@@ -15,6 +15,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/attach"
 	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/daemon/slabsaver"
+	"github.com/perfspewd/perfspewd/internal/perfdata/sampler"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/profile/report"
 	"github.com/perfspewd/perfspewd/internal/runtimes"
@@ -44,6 +45,7 @@ type Result struct {
 // session is one recording.
 type session struct {
 	*builder
+	perf     string // Stock perf, if it is the source.
 	host     *runtimes.Host
 	private  string // The folder of the socket and the hooks.
 	daemon   *daemon.Daemon
@@ -59,7 +61,12 @@ type session struct {
 // open checks all that it can before anything runs. The caller closes the session.
 func open(options Options) (_ *session, err error) {
 	s := &session{builder: &builder{Options: options}, host: runtimes.NewHost(), signals: make(chan os.Signal, 1)}
-	if s.perf, err = findPerf(); err != nil {
+	if len(s.PerfArgs) > 0 {
+		s.perf, err = findPerf()
+	} else {
+		err = explainDenial(sampler.Try(), paranoia())
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer func() {

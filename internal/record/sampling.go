@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
 	"github.com/perfspewd/perfspewd/internal/perfdata/sampler"
 )
@@ -26,9 +27,7 @@ type sampling struct {
 	stopping atomic.Bool
 	done     chan struct{}
 
-	// These are set when done is closed.
-	counts perfdata.Compacted
-	err    error
+	err error // Set when done is closed.
 }
 
 // startSampling returns once pid is sampled: from its next exec on if it is gated.
@@ -48,7 +47,7 @@ func (s *session) startSampling(pid int, gated bool) (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot sample: %w", err)
 	}
-	go run.store(s.rawData(), s.unwinder(), pid)
+	go run.store(s.compactLive, pid)
 	if err := ready(); err != nil {
 		_ = run.stop() // perf's own words say more.
 		return err
@@ -58,14 +57,17 @@ func (s *session) startSampling(pid int, gated bool) (err error) {
 	return nil
 }
 
-// unwinder turns each stack copy into a call chain while the job runs.
-func (s *session) unwinder() perfdata.Unwinder { return perfdata.KernelChains{} }
+// compactLive turns each stack copy into a call chain while the job runs.
+func (s *session) compactLive(in *perfdata.File) error {
+	return s.compact(in, addrspace.UnwindOptions{Live: true,
+		Feed: func(pid int) (addrspace.Feed, error) { return s.daemon.Feed(pid) }})
+}
 
-func (r *sampling) store(path string, unwinder perfdata.Unwinder, pid int) {
+func (r *sampling) store(compact func(*perfdata.File) error, pid int) {
 	defer close(r.done)
 	in, err := perfdata.OpenStream(r.source)
 	if err == nil {
-		r.counts, err = perfdata.Compact(in, path, perfdata.Budget, unwinder)
+		err = compact(in)
 	}
 	if err != nil {
 		r.err = fmt.Errorf("cannot store the samples: %w", err)
@@ -96,10 +98,7 @@ func (r *sampling) stop() error {
 func (s *session) stopSampling() error {
 	s.bundle.Seconds = time.Since(s.bundle.Start).Round(time.Millisecond).Seconds()
 	err := s.sampling.stop()
-	counts := s.sampling.counts
-	if counts.Kept < counts.Taken {
-		s.bundle.SamplesTaken = counts.Taken
-	}
+	counts := s.counts
 	if own, ok := s.sampling.source.(*sampler.Sampler); ok && own.Stripped() > counts.Taken/100 {
 		s.warn("%d of %d samples have only the callers that frame pointers give, as the machine was too busy to unwind them",
 			own.Stripped(), counts.Taken)

@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -36,6 +37,9 @@ func Convert(options Options, input string) (*Result, error) {
 	b.bundle.UID, b.bundle.Start = owner(info), info.ModTime()
 	b.bundle.Title = cmp.Or(b.Title, filepath.Base(input))
 	b.bundle.Derive(input)
+	if err := b.compactInput(info.Size()); err != nil {
+		return nil, fmt.Errorf("%s: %w", input, err)
+	}
 	return b.build(b.copyAll)
 }
 
@@ -47,7 +51,7 @@ func Resume(options Options) (*Result, error) {
 		return nil, err
 	}
 	defer b.end()
-	if raw, err := os.Stat(b.rawData()); err == nil && b.bundle.Seconds == 0 {
+	if raw, err := os.Stat(b.bundle.Raw()); err == nil && b.bundle.Seconds == 0 {
 		b.bundle.Seconds = max(0, raw.ModTime().Sub(b.bundle.Start).Seconds())
 		b.warn("record was killed, and the profile ends there")
 	}

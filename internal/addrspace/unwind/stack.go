@@ -109,6 +109,12 @@ func (s *Stack) ByFramePointer() bool {
 	return hasFP && hasPC && record >= s.SP && s.Return(pc, record+16, fp)
 }
 
+// Beyond reports whether the frame pointer is further up than the copy reaches.
+func (s *Stack) Beyond() bool {
+	_, copied := s.Word(s.FP + uint64(s.arch.record) + 8)
+	return s.FP > s.SP && !copied
+}
+
 // Links returns how many saved frame pointers lead from the one in first to
 // that of this frame, which tells where this frame is in the kernel's own walk.
 func (s *Stack) Links(first uint64) (links int, ok bool) {
