@@ -16,7 +16,8 @@ import (
 
 func ExampleDo() {
 	// A function that takes a Guard cannot be called without the lock.
-	write := func(_ lock.Guard, line string) error {
+	write := func(g lock.Guard, line string) error {
+		g.Check()
 		_, err := fmt.Println(line)
 		return err
 	}
@@ -38,6 +39,27 @@ func TestDoExcludes(t *testing.T) {
 	}
 	if all.Wait(); count != 8000 {
 		t.Error(count)
+	}
+}
+
+func TestOnlyTheRunningDosGuardPasses(t *testing.T) {
+	passes := func(g lock.Guard) (ok bool) {
+		defer func() { ok = recover() == nil }()
+		g.Check()
+		return
+	}
+	var kept lock.Guard
+	for range 2 {
+		_ = lock.Do(func(g lock.Guard) error {
+			if !passes(g) || passes(kept) {
+				t.Errorf("its own passes: %v, and another: %v", passes(g), passes(kept))
+			}
+			kept = g
+			return nil
+		})
+		if passes(kept) || passes(lock.Guard{}) {
+			t.Error("a guard passes without the lock")
+		}
 	}
 }
 

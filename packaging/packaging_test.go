@@ -26,7 +26,8 @@ func newHome(t *testing.T) *home {
 	}
 	dir := testenv.Dir(t)
 	t.Cleanup(func() { testenv.RemoveMaps(dir) })
-	h := &home{T: t, dir: dir, env: []string{"TMPDIR=" + dir}}
+	// With -Xbatch, the JVM waits for its compilers, however little CPU they get.
+	h := &home{T: t, dir: dir, env: []string{"TMPDIR=" + dir, "JDK_JAVA_OPTIONS=-Xbatch"}}
 	testenv.Check(t, os.CopyFS(h.dir, os.DirFS("testdata")))
 	return h
 }

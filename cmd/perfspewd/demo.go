@@ -39,7 +39,7 @@ Without perf, it shows the files that the daemon wrote.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&options.Dir, "output", "o", "", "keep the files in `DIR` (default a new temporary directory)")
-	flags.DurationVar(&options.Duration, "duration", 500*time.Millisecond, "run the JIT for this `TIME`")
+	flags.DurationVar(&options.Duration, "duration", 500*time.Millisecond, "run the JIT for this much CPU `TIME`")
 	flags.BoolVar(&jitOnly, "jit", false, "only run the JIT, with your own daemon and profiler")
 	return cmd
 }

@@ -29,6 +29,7 @@ type injectOptions struct {
 func newInjectCommand() *cobra.Command {
 	var opts injectOptions
 	var verbose int
+	var control *daemon.Control
 	cmd := &cobra.Command{
 		Use:   "inject",
 		Short: "Name the JIT code in a perf recording",
@@ -41,8 +42,9 @@ per process, and writes a recording that perf report, script and annotate read.`
 
   perfspewd inject --dir dumps    also use dumps that were moved, or never mapped`,
 		Args: cobra.ExactArgs(0),
-		RunE: func(cmd *cobra.Command, _ []string) error { return runInject(cmd, opts, verbose > 0) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runInject(cmd, opts, *control, verbose > 0) },
 	}
+	control = controlFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVarP(&opts.Input, "input", "i", "perf.data", "read the recording from `FILE`, or - for standard input")
 	flags.StringVarP(&opts.Output, "output", "o", "perf.jit.data", "write the new recording to `FILE`, or - for standard output")
@@ -67,7 +69,7 @@ func searchDirs(dirs []string) []string {
 	return dirs
 }
 
-func runInject(cmd *cobra.Command, opts injectOptions, verbose bool) error {
+func runInject(cmd *cobra.Command, opts injectOptions, control daemon.Control, verbose bool) error {
 	opts.Dirs = searchDirs(opts.Dirs)
 	if opts.Input == "-" {
 		opts.Input, opts.Stdin = "standard input", cmd.InOrStdin()
@@ -87,11 +89,15 @@ func runInject(cmd *cobra.Command, opts injectOptions, verbose bool) error {
 
 	stderr := cmd.ErrOrStderr()
 	bar := newProgress("injecting")
-	opts.Context, opts.Progress, opts.Flush = ctx, bar.set, flushDaemon
+	var flushErr error
+	opts.Context, opts.Progress, opts.Flush = ctx, bar.set, func() { flushErr = flushDaemon(control) }
 	result, err := inject.Run(opts.Options, opts.Target)
 	bar.clear()
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
+	}
+	if flushErr != nil {
+		fmt.Fprintln(stderr, "perfspewd: the latest functions may have no names, as the flush failed:", flushErr)
 	}
 	for _, warning := range result.Warnings() {
 		fmt.Fprintln(stderr, "perfspewd:", warning)
@@ -108,17 +114,14 @@ func runInject(cmd *cobra.Command, opts injectOptions, verbose bool) error {
 }
 
 // flushDaemon has the daemon write what its JITs published before they exited.
-// It may be gone or stopped, and the dumps are of use all the same.
-func flushDaemon() {
-	flushed := make(chan struct{})
-	go func() {
-		_ = daemon.Control{}.Flush()
-		close(flushed)
-	}()
-	select {
-	case <-flushed:
-	case <-time.After(5 * time.Second):
+// The dumps are of use even if it fails. With no daemon, nothing is left to write.
+func flushDaemon(control daemon.Control) error {
+	control.FlushTime = 5 * time.Second
+	err := control.Flush()
+	if control.Socket == "" && (errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED)) {
+		return nil
 	}
+	return err
 }
 
 func listInjected(w io.Writer, r inject.Result) {

@@ -1,12 +1,9 @@
 package attach
 
 import (
-	"errors"
-	"io"
-	"math"
 	"os"
 
-	"github.com/perfspewd/perfspewd/jitdump"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 )
 
 // dumped knows which functions a process has put in the dumps that it maps: its
@@ -24,7 +21,7 @@ type extent struct{ addr, size uint64 }
 
 type dumpTail struct {
 	*os.File
-	offset int64
+	index *dumpfile.Index // nil until the header is there
 }
 
 // add takes over a file.
@@ -38,7 +35,7 @@ func (d *dumped) add(file *os.File) {
 	if d.files == nil {
 		d.files, d.balance = map[fileID]*dumpTail{}, map[extent]int{}
 	}
-	d.files[id], d.stale = &dumpTail{file, jitdump.HeaderSize}, true
+	d.files[id], d.stale = &dumpTail{File: file}, true
 }
 
 // has reports whether an announced function is in a dump. Ask once for each.
@@ -64,16 +61,15 @@ func (d *dumped) count(e extent, change int) int {
 }
 
 func (d *dumped) read(tail *dumpTail) {
-	r := jitdump.NewRecordReader(io.NewSectionReader(tail, tail.offset, math.MaxInt64))
-	for {
-		record, err := r.Next()
-		if err != nil && !errors.Is(err, jitdump.ErrMalformed) {
-			tail.offset += r.End() // a torn record may be whole next time
-			return
-		}
-		if load, ok := record.(*jitdump.Load); ok {
-			d.count(extent{load.Addr, uint64(len(load.Code))}, 1)
-		}
+	counted := 0
+	if tail.index != nil {
+		counted = len(tail.index.Loads)
+		_ = tail.index.Update() // code that is not known to be dumped is written again, which is harmless
+	} else if tail.index, _ = dumpfile.New(tail.Name(), tail, nil, nil); tail.index == nil {
+		return
+	}
+	for _, l := range tail.index.Loads[counted:] {
+		d.count(extent{l.Addr, uint64(l.Size)}, 1)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
 	"github.com/perfspewd/perfspewd/jitdump"
 )
@@ -55,9 +56,9 @@ func sniff(path string) (Format, error) {
 	switch {
 	case startsWith(perfdata.Magic), startsWith(perfdata.SwappedMagic):
 		return PerfData, nil
-	case startsWith(string(binary.LittleEndian.AppendUint32(nil, jitdump.Magic))), strings.HasSuffix(path, ".dump"):
+	case startsWith(string(binary.LittleEndian.AppendUint32(nil, jitdump.Magic))), strings.HasSuffix(path, "."+dumpfile.DumpExtension):
 		return JitDump, nil
-	case strings.HasSuffix(path, ".side"):
+	case strings.HasSuffix(path, "."+dumpfile.SideExtension):
 		return SideFile, nil
 	case strings.HasSuffix(path, ".data"):
 		return PerfData, nil

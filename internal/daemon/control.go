@@ -59,7 +59,12 @@ type Position struct {
 type Control struct {
 	// Socket is found as a client finds it, if it is empty.
 	Socket string
+	// FlushTime, if set, is how long a flush may take.
+	FlushTime time.Duration
 }
+
+// ErrNoAnswer means that a daemon listens, but did not answer.
+var ErrNoAnswer = errors.New("no answer from the daemon")
 
 func (c Control) call(req request) (resp response, err error) {
 	conn, err := wire.Dial(c.Socket)
@@ -69,6 +74,8 @@ func (c Control) call(req request) (resp response, err error) {
 	defer conn.Close()
 	if req.Command != commandFlush { // which takes as long as there is to write
 		_ = conn.SetDeadline(time.Now().Add(answerTime))
+	} else if c.FlushTime != 0 {
+		_ = conn.SetDeadline(time.Now().Add(c.FlushTime))
 	}
 	body, err := json.Marshal(req)
 	if err != nil {
@@ -82,7 +89,8 @@ func (c Control) call(req request) (resp response, err error) {
 		err = json.Unmarshal(frame.Body, &resp)
 	}
 	if err != nil {
-		return resp, fmt.Errorf("no answer from the daemon at %s (%w); see whether it is stopped, or its disk hangs", conn.RemoteAddr(), err)
+		return resp, fmt.Errorf("%w at %s (%w); see whether it is stopped, or its disk hangs",
+			ErrNoAnswer, conn.RemoteAddr(), err)
 	}
 	if resp.Error != "" {
 		return resp, errors.New(resp.Error)

@@ -56,6 +56,7 @@ type Daemon struct {
 	lastProgress atomic.Uint64 // when progress frames were last sent
 
 	accepting, running sync.WaitGroup
+	closing            sync.Once
 
 	// Lock order: a conn's mu, then mu. Nothing slow happens under mu.
 	mu        sync.Mutex
@@ -201,7 +202,9 @@ func (d *Daemon) stopListening() {
 }
 
 // Close writes all that has been published, and stops. Every Feed must be closed first.
-func (d *Daemon) Close() {
+func (d *Daemon) Close() { d.closing.Do(d.close) }
+
+func (d *Daemon) close() {
 	d.awaitBacklog()
 	d.stopListening()
 	d.accepting.Wait()

@@ -120,12 +120,16 @@ func TestAWaitingProducerHearsOfProgress(t *testing.T) {
 	p := r.dial()
 	p.send(wire.Hello{Version: wire.Version, Machine: wire.HostMachine(), Flags: wire.FlagProgress}.Append(nil))
 	p.expect(wire.TypeWelcome)
-	_ = lock.Do(func(lock.Guard) error {
-		p.send(loadFrame("slow", 0x10, 1))
-		time.Sleep(700 * time.Millisecond)
-		return nil
+	testenv.Eventually(t, "it does", func() bool { // the daemon may be too late to be held up
+		_ = lock.Do(func(lock.Guard) error {
+			p.send(loadFrame("slow", 0x10, 1), wire.Frame{Type: wire.TypeFlush}.Append(nil))
+			time.Sleep(250 * time.Millisecond)
+			return nil
+		})
+		frame, err := wire.Read(p)
+		testenv.Check(t, err)
+		return frame.Type == wire.TypeProgress
 	})
-	p.expect(wire.TypeProgress)
 }
 
 func TestTheRecorderKeepsAnyNumberOfFiles(t *testing.T) {

@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -28,27 +29,21 @@ type Options struct {
 type demo struct {
 	Options
 	out    io.Writer
-	daemon *daemon.Daemon
+	daemon *daemon.Private
 	jit    []string // the command that runs JIT
 }
 
 // Run runs the JIT and prints its profile or, without perf, the files written.
-func Run(out io.Writer, options Options) error {
+func Run(out io.Writer, options Options) (err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	// A socket's path must be short, and Dir may not be.
-	private, err := os.MkdirTemp("/tmp", "perfspewd-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(private)
 	d := demo{Options: options, out: out, jit: []string{self, "demo", "--jit", "--duration", options.Duration.String(), "-o", options.Dir}}
-	if d.daemon, err = daemon.Start(daemon.Options{Socket: filepath.Join(private, "socket"), Dir: d.Dir, Mode: wire.ModeSrc}); err != nil {
+	if d.daemon, err = daemon.StartPrivate(daemon.Options{Dir: d.Dir, Mode: wire.ModeSrc}); err != nil {
 		return err
 	}
-	defer d.daemon.Close()
+	defer func() { err = errors.Join(err, d.daemon.Remove()) }()
 
 	fmt.Fprintf(out, "A small JIT compiles %s to %s code, and tells a private daemon about it.\n", program.File, runtime.GOARCH)
 	if problem := perfProblem(d.Dir); problem != "" {
@@ -109,7 +104,7 @@ func (d *demo) profile(name string) (string, []sample, error) {
 
 func (d *demo) runJIT(command []string) error {
 	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Env = append(os.Environ(), "PERFSPEW_SOCKET="+d.daemon.Socket())
+	cmd.Env = append(os.Environ(), d.daemon.Variable())
 	before := d.daemon.Status().Totals.Producers
 	if _, err := run(cmd); err != nil {
 		return err

@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/perfspewd/perfspewd/client"
 	"github.com/perfspewd/perfspewd/internal/demo/compiler"
 	"github.com/perfspewd/perfspewd/internal/demo/program"
@@ -46,13 +48,20 @@ func JIT(out io.Writer, dir string, duration time.Duration) error {
 	}
 
 	entry := compiled.Functions[len(compiled.Functions)-1]
-	for start := time.Now(); ; {
-		if result := code.Call(entry.Start, limit, 0); time.Since(start) >= duration {
+	for start := cpuTime(); ; {
+		if result := code.Call(entry.Start, limit, 0); cpuTime()-start >= duration {
 			_, err := fmt.Fprintf(out, "%s(%d) = %d, from %s code at %#x in process %d\n",
 				entry.Name, limit, result, runtime.GOARCH, code.Address(), os.Getpid())
 			return err
 		}
 	}
+}
+
+// cpuTime is the JIT's clock, so that a busy machine costs the profile no samples.
+func cpuTime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now) // Linux always has it
+	return time.Duration(now.Nano())
 }
 
 // record gives the plain facts of a function. The daemon's mode picks among them.

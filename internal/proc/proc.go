@@ -1,5 +1,5 @@
-// Package proc asks the kernel who a process is. Nothing that a producer says
-// about itself is believed.
+// Package proc asks the kernel who a process is, and when it exits.
+// Nothing that a producer says about itself is believed.
 package proc
 
 import (
@@ -48,7 +48,7 @@ type Process struct {
 	// ClockOffset is how far its CLOCK_MONOTONIC is ahead of the host's.
 	ClockOffset time.Duration
 
-	pidfd *os.File // nil if it was already gone
+	life
 }
 
 var bootID = sync.OnceValue(func() string {
@@ -70,18 +70,19 @@ func Peer(conn *net.UnixConn) (*Process, error) {
 	if closed := raw.Control(func(fd uintptr) { pidfd, err = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PEERPIDFD) }); closed != nil {
 		return nil, closed
 	}
-	byNumber := errors.Is(err, unix.ENOPROTOOPT) // before Linux 6.5
-	if byNumber {
-		pidfd, err = unix.PidfdOpen(int(cred.Pid), 0)
-	}
-	p := &Process{PID: int(cred.Pid), InnerPID: int(cred.Pid), Identity: Identity{BootID: bootID()}}
-	if err == nil {
+	p := newProcess(int(cred.Pid))
+	switch {
+	case err == nil:
 		p.describe(pidfd)
-		if byNumber && p.StartTicks != 0 && p.UID != int(cred.Uid) && cred.Uid != 0 { // the pid has passed to another user
+	case errors.Is(err, unix.ENOPROTOOPT), lacksPidfds(err): // before Linux 6.5
+		if err = p.open(); p.StartTicks != 0 && p.UID != int(cred.Uid) && cred.Uid != 0 {
 			p.Close()
-			p = &Process{PID: p.PID, InnerPID: p.PID, Identity: Identity{BootID: p.BootID}}
+			p, err = newProcess(p.PID), unix.ESRCH // the pid has passed to another user
 		}
-	} else if !errors.Is(err, unix.ESRCH) && !errors.Is(err, unix.EINVAL) {
+	}
+	if Absent(err) {
+		p.end()
+	} else if err != nil {
 		return nil, fmt.Errorf("open a pidfd for process %d: %w", p.PID, err)
 	}
 	p.UID, p.GID = int(cred.Uid), int(cred.Gid)
@@ -90,16 +91,43 @@ func Peer(conn *net.UnixConn) (*Process, error) {
 
 // Open returns the process with a pid.
 func Open(pid int) (*Process, error) {
-	pidfd, err := unix.PidfdOpen(pid, 0)
-	if err != nil {
+	p := newProcess(pid)
+	if err := p.open(); err != nil {
 		return nil, fmt.Errorf("process %d: %w", pid, err)
 	}
-	p := &Process{PID: pid, InnerPID: pid, UID: os.Geteuid(), GID: os.Getegid(), Identity: Identity{BootID: bootID()}}
-	p.describe(pidfd)
 	return p, nil
 }
 
-// describe fills in what /proc says, as far as the process is still there.
+// Absent reports whether an error from Open means that no process has the pid. A thread may.
+func Absent(err error) bool {
+	return errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT)
+}
+
+func newProcess(pid int) *Process {
+	return &Process{PID: pid, InnerPID: pid, UID: os.Geteuid(), GID: os.Getegid(), Identity: Identity{BootID: bootID()},
+		life: life{done: make(chan struct{})}}
+}
+
+// open fails as pidfd_open does, also where there is no such call.
+func (p *Process) open() error {
+	pidfd, err := unix.PidfdOpen(p.PID, 0)
+	switch {
+	case err == nil:
+		p.describe(pidfd)
+		return nil
+	case !lacksPidfds(err):
+		return err
+	case p.PID <= 0:
+		return unix.EINVAL
+	case errors.Is(unix.Kill(p.PID, 0), unix.ESRCH):
+		return unix.ESRCH
+	case errors.Is(unix.Tgkill(p.PID, p.PID, 0), unix.ESRCH): // it is a thread of another
+		return unix.EINVAL
+	}
+	p.readProc(func() bool { return true })
+	return nil
+}
+
 func (p *Process) describe(pidfd int) {
 	_ = unix.SetNonblock(pidfd, true) // so that Wait needs no thread
 	p.pidfd = os.NewFile(uintptr(pidfd), "pidfd")
@@ -107,6 +135,12 @@ func (p *Process) describe(pidfd int) {
 	if unix.Fstat(pidfd, &st) == nil {
 		p.Inode = st.Ino
 	}
+	// If the pidfd's process is not yet reaped, all that was read is about it.
+	p.readProc(func() bool { return !errors.Is(unix.PidfdSendSignal(pidfd, 0, nil, 0), unix.ESRCH) })
+}
+
+// readProc fills in what /proc says, if the process is still there afterwards.
+func (p *Process) readProc(stillThere func() bool) {
 	entry, err := procfs.NewProc(p.PID)
 	if err != nil {
 		return
@@ -114,8 +148,7 @@ func (p *Process) describe(pidfd int) {
 	stat, statErr := entry.Stat()
 	status, statusErr := entry.NewStatus()
 	offset := clockOffset(p.PID)
-	// If the pidfd's process is not yet reaped, all that was read is about it.
-	if statErr != nil || statusErr != nil || errors.Is(unix.PidfdSendSignal(pidfd, 0, nil, 0), unix.ESRCH) {
+	if statErr != nil || statusErr != nil || !stillThere() {
 		return
 	}
 	p.StartTicks, p.Command, p.ClockOffset = stat.Starttime, text.Line(stat.Comm), offset
@@ -150,40 +183,3 @@ func (p *Process) Started() time.Time {
 	// One tick early, as file times come from a clock that lags by up to one.
 	return now.Add(time.Duration(p.StartTicks-1)*Tick - time.Duration(uptime.Nano()))
 }
-
-func exited(pidfd uintptr) bool {
-	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
-	return n > 0
-}
-
-// Wait returns when the process has exited, or the handle is closed.
-func (p *Process) Wait() {
-	if raw, err := p.pidfd.SyscallConn(); err == nil {
-		_ = raw.Read(exited) // fails only once closed
-	}
-}
-
-// Exited reports whether the process has exited, or the handle is closed.
-func (p *Process) Exited() bool {
-	gone := true
-	if raw, err := p.pidfd.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { gone = exited(fd) })
-	}
-	return gone
-}
-
-// Replaced reports whether the process has exited and another has its pid.
-func (p *Process) Replaced() bool {
-	if !p.Exited() {
-		return false
-	}
-	other, err := Open(p.PID)
-	if err != nil {
-		return false
-	}
-	defer other.Close()
-	return !other.Exited()
-}
-
-// Close releases the handle.
-func (p *Process) Close() { p.pidfd.Close() }

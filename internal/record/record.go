@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -87,17 +86,14 @@ func open(options Options) (_ *session, err error) {
 	if err := s.createBundle(); err != nil {
 		return nil, err
 	}
-	// Not $TMPDIR: a socket's path is short, and RUBYOPT cannot hold a space.
-	if s.private, err = os.MkdirTemp("/tmp", "perfspewd-record-"); err != nil {
-		return nil, fmt.Errorf("%w; perf maps need a writable /tmp, such as --tmpfs /tmp:exec in a container", err)
-	}
-	s.undo = append(s.undo, func() { os.RemoveAll(s.private) })
-	if err := os.Chmod(s.private, 0o755); err != nil { // The command may change its user.
+	private, err := daemon.StartPrivate(daemon.Options{Dir: s.bundle.Path(bundle.JITDir), Mode: s.Mode, Log: s.Log,
+		Extensions: []daemon.Extension{slabsaver.New()}})
+	if err != nil {
 		return nil, err
 	}
-	s.daemon, err = daemon.Start(daemon.Options{Socket: filepath.Join(s.private, "socket"),
-		Dir: s.bundle.Path(s.bundle.JIT), Mode: s.Mode, Log: s.Log, Extensions: []daemon.Extension{slabsaver.New()}})
-	return s, err
+	s.daemon, s.private = private.Daemon, private.Folder
+	s.undo = append(s.undo, func() { _ = private.Remove() }) // What is left in /tmp does no harm.
+	return s, nil
 }
 
 func (s *session) createBundle() error {

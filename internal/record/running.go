@@ -101,7 +101,8 @@ func inspect(pid int) (*target, error) {
 	for _, m := range maps {
 		name := filepath.Base(m.Pathname)
 		t.jvm = t.jvm || strings.HasPrefix(name, "libjvm.so")
-		t.streaming = t.streaming || strings.HasPrefix(name, "jit-") && strings.HasSuffix(name, ".dump") && served(m.Pathname)
+		_, isDump := dumpfile.PID(name)
+		t.streaming = t.streaming || isDump && served(m.Pathname)
 	}
 	_, err = os.Lstat(perfmap.Path(pid))
 	t.hadMap = err == nil
@@ -132,14 +133,9 @@ func (s *session) await(t *target, duration time.Duration) {
 	} else {
 		s.Notify(fmt.Sprintf("recording process %d; press Ctrl-C to stop", t.PID))
 	}
-	exited := make(chan struct{})
-	go func() {
-		t.Wait()
-		close(exited)
-	}()
 	select {
 	case <-timeout:
-	case <-exited:
+	case <-t.Done():
 	case <-s.sampling.done:
 	case <-s.signals:
 	}
@@ -148,22 +144,14 @@ func (s *session) await(t *target, duration time.Duration) {
 // flush asks the process's own daemon to catch up. One that cannot be asked has
 // still written all but the last few milliseconds.
 func (t *target) flush() {
-	var control daemon.Control
+	control := daemon.Control{FlushTime: patience}
 	env, _ := t.fs.Environ()
 	for _, variable := range env {
 		if socket, ok := strings.CutPrefix(variable, "PERFSPEW_SOCKET="); ok {
 			control.Socket = socket
 		}
 	}
-	done := make(chan struct{})
-	go func() {
-		_ = control.Flush()
-		close(done)
-	}()
-	select {
-	case <-done:
-	case <-time.After(patience):
-	}
+	_ = control.Flush()
 }
 
 // loadAgent reports whether the JVM now streams to us.

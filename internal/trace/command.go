@@ -1,14 +1,9 @@
 package trace
 
 import (
-	"cmp"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"time"
 
 	"github.com/perfspewd/perfspewd/internal/daemon"
-	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/proc/child"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
@@ -17,19 +12,8 @@ import (
 // its exit status. They get a daemon of their own, whose files are kept only if
 // dir is given.
 func (t *Tracer) Run(cmd *exec.Cmd, dir string) (int, error) {
-	// Not $TMPDIR, which may be too long for the path of a socket.
-	scratch, err := os.MkdirTemp("/tmp", "perfspewd-trace-")
-	if err != nil {
-		return 0, err
-	}
-	defer os.RemoveAll(scratch)
-	// A JIT may give up root before it connects.
-	if err := os.Chmod(scratch, 0o711); err != nil {
-		return 0, err
-	}
-	d, err := daemon.Start(daemon.Options{
-		Socket:     filepath.Join(scratch, "socket"),
-		Dir:        cmp.Or(dir, scratch),
+	d, err := daemon.StartPrivate(daemon.Options{
+		Dir:        dir,
 		Mode:       wire.ModeSrc,
 		Extensions: []daemon.Extension{{Kind: wire.ShareTrace, Open: t.announced}},
 	})
@@ -38,14 +22,10 @@ func (t *Tracer) Run(cmd *exec.Cmd, dir string) (int, error) {
 	}
 
 	// With PERFSPEW_TRACE, a JIT announces its probes and waits for each to be switched.
-	cmd.Env = append(cmd.Environ(), "PERFSPEW_SOCKET="+d.Socket(), "PERFSPEW_TRACE=1")
+	cmd.Env = append(cmd.Environ(), d.Variable(), "PERFSPEW_TRACE=1")
 	status, err := child.Run(cmd)
-	d.Close()
-	if dir == "" { // The perf maps lie outside scratch.
-		cleaner := spewer.Cleaner{Before: time.Now(), Removed: func(string, int64) {}}
-		if err := cleaner.Clean(scratch); err != nil {
-			t.warn(err.Error())
-		}
+	if err := d.Remove(); err != nil {
+		t.warn(err.Error())
 	}
 	return status, err
 }

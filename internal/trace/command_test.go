@@ -135,10 +135,10 @@ func (r rig) testDurations(t *testing.T) {
 
 func (r rig) testDeep(t *testing.T) {
 	const n = 50_000
-	got := r.trace(t, "--", r.program, "deep", fmt.Sprint(n)).stdout
+	got := onlyTree(t, r.trace(t, "--", r.program, "deep", fmt.Sprint(n)).stdout)
 	contains(t, got, " [50000] add_up(n=0) = {n=0, sum=0, squares=0}\n")
 	same(t, strings.Count(got, "} add_up = {"), n)
-	if len(got) > 400*n {
+	if len(got) > 360*n {
 		t.Errorf("the tree has %d bytes", len(got))
 	}
 }
@@ -208,7 +208,7 @@ func (r rig) testTimeouts(t *testing.T) {
 	for _, tree := range trees(got.stdout) {
 		same(t, strings.Count("\n"+tree, "\nsame(n="), 20)
 	}
-	contains(t, got.stdout, "same(n=19) = 19")
+	contains(t, onlyTree(t, got.stdout), "same(n=19) = 19")
 }
 
 // testPressure overfills the trace memory while nobody reads the output.
@@ -229,7 +229,7 @@ func (r rig) testPressure(t *testing.T) {
 	p.orders.Close()
 
 	// grep is much quicker at this than a test under the race detector.
-	count := exec.Command("grep", "-c", ") = ")
+	count := exec.Command("grep", "-cF", " = ")
 	count.Stdin = struct{ io.Reader }{output}
 	whole, err := strconv.Atoi(strings.TrimSpace(testenv.Output(t, count)))
 	testenv.Check(t, err)

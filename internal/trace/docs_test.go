@@ -26,8 +26,6 @@ func TestDocs(t *testing.T) {
 	t.Parallel()
 	path := "PATH=" + filepath.Dir(testenv.Perfspewd(t)) + ":" + os.Getenv("PATH")
 	varying := regexp.MustCompile(`(?m)^ *\d+ +[\d.]+ [num]?s ?  |^ *\d+ {13}|(id|_ns)":\d+`)
-	// On a busy machine a call may take long enough to be shown in two lines.
-	slowCall := regexp.MustCompile(`\) \{\n *\} \w+`)
 	steps := strings.Split("\n"+strings.TrimSpace(testenv.Snippets(t, "docs/trace.md", "console", 1)[0]), "\n$ ")[1:]
 	same(t, len(steps), 4)
 	for _, step := range steps {
@@ -35,7 +33,7 @@ func TestDocs(t *testing.T) {
 		cmd := exec.Command("sh", "-c", command)
 		cmd.Dir, cmd.Env = testenv.Root(), append(os.Environ(), path, "MAKEFLAGS=")
 		got := varying.ReplaceAllString(strings.TrimSuffix(testenv.Output(t, cmd), "\n"), "")
-		same(t, slowCall.ReplaceAllString(got, ")"), varying.ReplaceAllString(want, ""))
+		same(t, slowCall.ReplaceAllString(got, ")$1"), varying.ReplaceAllString(want, ""))
 	}
 
 	contains(t, read(t, "examples/trace/tinyjit.h"), testenv.Snippets(t, "docs/trace.md", "c", 1)[0])
@@ -63,5 +61,5 @@ func TestCxxLibrary(t *testing.T) {
 
 	got := rig{perfspewd: testenv.Perfspewd(t)}.trace(t, "--", program)
 	same(t, got.status, 0)
-	contains(t, got.stdout, "Box::grow(this=0x1000, context=0x2000, by=3) = {w=3, h=6, d=9}\n")
+	contains(t, onlyTree(t, got.stdout), "Box::grow(this=0x1000, context=0x2000, by=3) = {w=3, h=6, d=9}\n")
 }

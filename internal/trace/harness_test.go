@@ -6,9 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,7 +53,10 @@ func (r rig) trace(t *testing.T, args ...string) outcome {
 	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
 
-// trees splits a trace by thread, and leaves out the durations.
+// slowCall matches a call with no callees that a busy machine held up for so long that it has two lines.
+var slowCall = regexp.MustCompile(`\) \{\n *(?:\[\d+\] )?\} .*?( = | -> |\n)`)
+
+// trees splits a trace by thread, and leaves out what depends on time.
 func trees(trace string) map[string]string {
 	byThread := make(map[string]*strings.Builder)
 	for line := range strings.Lines(strings.TrimPrefix(trace, " THREAD   DURATION  CALL\n")) {
@@ -62,9 +68,18 @@ func trees(trace string) map[string]string {
 	}
 	result := make(map[string]string)
 	for tid, tree := range byThread {
-		result[tid] = tree.String()
+		result[tid] = slowCall.ReplaceAllString(tree.String(), ")$1")
 	}
 	return result
+}
+
+func onlyTree(t *testing.T, trace string) string {
+	t.Helper()
+	all := slices.Collect(maps.Values(trees(trace)))
+	if len(all) != 1 {
+		t.Fatalf("%d threads in %.300q", len(all), trace)
+	}
+	return all[0]
 }
 
 type record struct {

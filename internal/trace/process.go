@@ -3,12 +3,11 @@ package trace
 import (
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/perfspewd/perfspewd/internal/proc"
 )
 
 // lingering is how long a call runs before it is shown without its result.
@@ -18,7 +17,7 @@ const lingering = 500 * time.Millisecond
 type process struct {
 	tracer  *Tracer
 	pid     int
-	pidfd   int
+	life    *proc.Process
 	region  *region
 	board   *switchboard
 	chunks  chunkReader
@@ -32,9 +31,9 @@ func attach(t *Tracer, pid int, path string) (*process, error) {
 		return nil, err
 	}
 	p := &process{tracer: t, pid: pid, region: r, chunks: chunkReader{region: r}, threads: make(map[uint32]*thread)}
-	if p.pidfd, err = unix.PidfdOpen(pid, 0); err != nil {
+	if p.life, err = proc.Open(pid); err != nil {
 		r.close()
-		return nil, os.NewSyscallError("pidfd_open", err)
+		return nil, err
 	}
 	if r.tracer.Load() != tracerExpected {
 		// A tracer that was killed leaves probes on and events behind.
@@ -53,7 +52,7 @@ func attach(t *Tracer, pid int, path string) (*process, error) {
 }
 
 func (p *process) close() {
-	unix.Close(p.pidfd)
+	p.life.Close()
 	p.region.close()
 }
 
@@ -95,8 +94,10 @@ func (p *process) follow() error {
 		if busy {
 			wait = 1
 		}
-		if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}, wait); n > 0 {
-			break
+		select {
+		case <-p.life.Done():
+			return nil
+		case <-time.After(time.Duration(wait) * time.Millisecond):
 		}
 	}
 	return nil

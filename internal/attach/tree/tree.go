@@ -15,6 +15,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/perfspewd/perfspewd/internal/proc"
 )
 
 // A Change is what happened to a process since it was last reported. A later
@@ -38,7 +40,7 @@ type Watcher struct {
 }
 
 type process struct {
-	pidfd int
+	*proc.Process
 	since uint64
 }
 
@@ -60,7 +62,7 @@ func New() (*Watcher, error) {
 func (w *Watcher) Add(pid int) error {
 	if err := w.track(pid); errors.Is(err, unix.ESRCH) {
 		return fmt.Errorf("there is no process %d", pid)
-	} else if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
+	} else if proc.Absent(err) {
 		return fmt.Errorf("%d is not the id of a process; for a thread, see Tgid in /proc/%[1]d/status", pid)
 	} else if err != nil {
 		return err
@@ -83,9 +85,13 @@ func (w *Watcher) track(pid int) error {
 	if w.processes[pid] != nil {
 		return nil
 	}
-	pidfd, err := unix.PidfdOpen(pid, 0)
+	p, err := proc.Open(pid)
 	if err == nil {
-		w.processes[pid] = &process{pidfd: pidfd}
+		w.processes[pid] = &process{Process: p}
+		go func() {
+			p.Wait()
+			w.Wake()
+		}()
 	}
 	return err
 }
@@ -140,11 +146,7 @@ func (w *Watcher) watchThreads(pid int, watched map[int]bool) error {
 // Wait returns the changes by pid, once there are any, Wake is called or the
 // timeout passes. A negative timeout never does.
 func (w *Watcher) Wait(timeout time.Duration) map[int]Change {
-	pids := slices.Collect(maps.Keys(w.processes))
 	fds := []unix.PollFd{{Fd: int32(w.wake.Fd()), Events: unix.POLLIN}}
-	for _, pid := range pids {
-		fds = append(fds, unix.PollFd{Fd: int32(w.processes[pid].pidfd), Events: unix.POLLIN})
-	}
 	for _, r := range w.rings {
 		fds = append(fds, unix.PollFd{Fd: int32(r.fd), Events: unix.POLLIN})
 	}
@@ -159,11 +161,13 @@ func (w *Watcher) Wait(timeout time.Duration) map[int]Change {
 		_, _ = w.wake.Read(make([]byte, 8))
 	}
 	w.read()
-	for i, pid := range pids {
-		if fds[1+i].Revents != 0 {
-			unix.Close(w.processes[pid].pidfd)
+	for pid, p := range w.processes {
+		select {
+		case <-p.Done():
+			p.Close()
 			delete(w.processes, pid)
 			w.changes[pid] = Exited
+		default:
 		}
 	}
 	changes := w.changes
@@ -223,7 +227,7 @@ func (w *Watcher) resume(pid int) *process {
 		return nil
 	}
 	unix.Close(fd)
-	if p := w.processes[pid]; p != nil && errors.Is(unix.PidfdSendSignal(p.pidfd, 0, nil, 0), unix.ESRCH) {
+	if p := w.processes[pid]; p != nil && p.Replaced() {
 		return nil // another process has its pid
 	}
 	_ = w.Add(pid) // it may be exiting by now
@@ -236,7 +240,7 @@ func (w *Watcher) Close() {
 		unix.Close(fd)
 	}
 	for _, p := range w.processes {
-		unix.Close(p.pidfd)
+		p.Close()
 	}
 	for _, r := range w.rings {
 		r.close()

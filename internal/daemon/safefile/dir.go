@@ -120,7 +120,8 @@ func (d *Dir) Sub(name string, owner Owner) (*Dir, error) {
 }
 
 // MakeSub is Sub, but first makes a private directory if there is none.
-func (d *Dir) MakeSub(_ lock.Guard, name string, owner Owner) (*Dir, error) {
+func (d *Dir) MakeSub(g lock.Guard, name string, owner Owner) (*Dir, error) {
+	g.Check()
 	if err := unix.Mkdirat(d.fd(), name, 0o700); errors.Is(err, unix.EEXIST) {
 		return d.Sub(name, owner)
 	} else if err != nil {
@@ -155,6 +156,7 @@ func (d *Dir) give(f *os.File) error {
 
 // Create makes a private file. It fails if the name is taken.
 func (d *Dir) Create(g lock.Guard, name string) (*os.File, error) {
+	g.Check()
 	f, err := d.open(name, os.O_RDWR|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return nil, err
@@ -181,21 +183,25 @@ func (d *Dir) Replace(g lock.Guard, name string) (*os.File, error) {
 }
 
 // Remove removes a name, and never what it points to.
-func (d *Dir) Remove(_ lock.Guard, name string) error {
+func (d *Dir) Remove(g lock.Guard, name string) error {
+	g.Check()
 	return d.error("remove", name, unix.Unlinkat(d.fd(), name, 0))
 }
 
 // RemoveEmpty removes a subdirectory if it is empty.
-func (d *Dir) RemoveEmpty(_ lock.Guard, name string) error {
+func (d *Dir) RemoveEmpty(g lock.Guard, name string) error {
+	g.Check()
 	return d.error("remove", name, unix.Unlinkat(d.fd(), name, unix.AT_REMOVEDIR))
 }
 
 // Link gives a file a second name.
-func (d *Dir) Link(_ lock.Guard, name, second string) error {
+func (d *Dir) Link(g lock.Guard, name, second string) error {
+	g.Check()
 	return d.error("link", second, unix.Linkat(d.fd(), name, d.fd(), second, 0))
 }
 
 // Rename renames an entry, with the flags of renameat2.
-func (d *Dir) Rename(_ lock.Guard, from, to string, flags uint) error {
+func (d *Dir) Rename(g lock.Guard, from, to string, flags uint) error {
+	g.Check()
 	return d.error("rename", to, unix.Renameat2(d.fd(), from, d.fd(), to, flags))
 }

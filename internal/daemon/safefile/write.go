@@ -41,16 +41,23 @@ func WriteAt(f *os.File, data []byte, offset int64) error {
 	return nil
 }
 
-func writeAt(_ lock.Guard, f *os.File, data []byte, offset int64) error {
+func writeAt(g lock.Guard, f *os.File, data []byte, offset int64) error {
+	g.Check()
 	_, err := f.WriteAt(data, offset)
 	return err
 }
 
 // Append adds data to a file opened with O_APPEND, and returns how much it added.
-func Append(_ lock.Guard, f *os.File, data []byte) (int, error) { return f.Write(data) }
+func Append(g lock.Guard, f *os.File, data []byte) (int, error) {
+	g.Check()
+	return f.Write(data)
+}
 
 // Truncate cuts a file to size.
-func Truncate(_ lock.Guard, f *os.File, size int64) error { return f.Truncate(size) }
+func Truncate(g lock.Guard, f *os.File, size int64) error {
+	g.Check()
+	return f.Truncate(size)
+}
 
 // Publish makes a file that is never seen without its content. It fails if
 // the name is taken, unless replace is set.

@@ -92,7 +92,7 @@ func (c *Cleaner) cleanProducer(dir *safefile.Dir, pid int) error {
 	pidInUse := err == nil && !current.Exited()
 	if err == nil {
 		defer current.Close()
-	} else if !errors.Is(err, unix.ESRCH) && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
+	} else if !proc.Absent(err) {
 		return err
 	}
 	if (pidInUse && current.Same(files.identity())) || lock.File(files.side.handle) != nil {

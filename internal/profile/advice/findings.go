@@ -8,11 +8,11 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/perfspewd/perfspewd/feedback"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/profile"
 )
 
@@ -136,8 +136,8 @@ func (r *Report) read(path string, samples samples) []*Owner {
 		r.warn(fmt.Errorf("%s: the slab had no room for %d methods, names or code loads; give it a larger size", path, p.Refused))
 	}
 	// A file that was renamed belongs to no process of the profile.
-	stem, _, _ := strings.Cut(filepath.Base(path), ".")
-	pid, _ := strconv.Atoi(strings.TrimPrefix(stem, "jit-"))
+	number, _, _ := dumpfile.Split(path)
+	pid := int(number)
 
 	e := examiner{Profile: p, owners: make([]*Owner, len(p.Methods))}
 	for i, m := range p.Methods {
@@ -145,7 +145,7 @@ func (r *Report) read(path string, samples samples) []*Owner {
 	}
 	var examined sync.WaitGroup
 	examined.Go(e.examine)
-	code, err := readCode(filepath.Join(filepath.Dir(path), stem+".dump"), p)
+	code, err := readCode(filepath.Join(filepath.Dir(path), dumpfile.DumpName(pid)), p)
 	if err != nil && samples.total > 0 {
 		r.warn(fmt.Errorf("some methods of %s lack their samples: %w", path, err))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/perfspewd/perfspewd/feedback"
+	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 	"github.com/perfspewd/perfspewd/jitdump"
@@ -193,6 +194,34 @@ func TestInlinedMethodGetsItsSamples(t *testing.T) {
 	host.Frames = slices.Insert(host.Frames, 0, profile.Frame(host, "callee", "", 0))
 	if got := load(t, dir, profile).Findings[0]; got.Samples != 42 || !slices.Equal(got.Functions, []string{"Opt: callee", "callee"}) {
 		t.Errorf("got %+v", got.Owner)
+	}
+}
+
+func TestCodeThatMovedInOrWasUnloadedIsCreditedRightly(t *testing.T) {
+	dir, f := t.TempDir(), newFixture(t)
+	for name, addr := range map[string]uint64{"mover": 0x2000, "successor": 0x3000} {
+		m := f.method(name, feedback.Site{Kind: feedback.VirtualSite})
+		f.see(&m.ClassSites[0], "Circle")
+		testenv.Check(t, f.AddLoad(m, feedback.Load{Address: addr, Size: 1, Time: 1003}))
+	}
+	for _, r := range []jitdump.Record{
+		&jitdump.Load{Timestamp: 900, Index: 1, Addr: 0x9000, Name: "moved", Code: []byte{0}},
+		&jitdump.Move{Timestamp: 1000, Index: 1, NewAddr: 0x2000},
+		&jitdump.Load{Timestamp: 1000, Index: 2, Addr: 0x3000, Name: "unloaded", Code: []byte{0}},
+		&jitdump.Load{Timestamp: 1100, Index: 3, Addr: 0x3000, Name: "later", Code: []byte{0}},
+	} {
+		*f.dump = r.Append(*f.dump)
+	}
+	f.save(dir, 1)
+	side := sidefile.Unload{Index: 2, Time: 1001}.Append(sidefile.Header{Token: 1}.Append(nil))
+	testenv.Check(t, os.WriteFile(filepath.Join(dir, "jit-1.side"), side, 0o644))
+	got := map[string][]string{}
+	for _, finding := range load(t, dir, nil).Findings {
+		got[finding.Method] = finding.Functions
+	}
+	want := map[string][]string{"mover": {"Opt: mover", "moved"}, "successor": {"Opt: successor", "later"}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
 	}
 }
 

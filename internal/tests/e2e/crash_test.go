@@ -44,7 +44,7 @@ func TestAFunctionLargerThanTheRingGetsThrough(t *testing.T) {
 			t.Error("a function over the limit was taken")
 		}
 		j.hasNumbered(9)
-		testenv.Contains(t, j.stderr.String(), "over 128 MiB")
+		testenv.Eventually(t, "it says why", func() bool { return strings.Contains(j.stderr.String(), "over 128 MiB") })
 		if lost := j.producer(j.pid).Lost; lost != 1 {
 			t.Errorf("%d lost, want 1", lost)
 		}
@@ -68,10 +68,10 @@ func TestSIGTERMDrains(t *testing.T) {
 	}
 }
 
-func (j *jit) awaitFunctions(count uint64) {
-	j.Helper()
-	testenv.Eventually(j, fmt.Sprint("the daemon has ", count, " functions"), func() bool {
-		status, err := j.Status()
+func (w *world) awaitFunctions(count uint64) {
+	w.Helper()
+	testenv.Eventually(w, fmt.Sprint("the daemon has ", count, " functions"), func() bool {
+		status, err := w.Status()
 		return err == nil && status.Totals.Functions >= count
 	})
 }
@@ -141,7 +141,7 @@ func TestAStalledDaemonCostsOneWaitAndCountedLosses(t *testing.T) {
 		}
 		j.exit()
 		w.finished(j.pid)
-		testenv.Contains(t, w.log.String(), "the producer dropped records", fmt.Sprintf(`"lost":%d`, dropped))
+		w.awaitLog("the producer dropped records", fmt.Sprintf(`"lost":%d`, dropped))
 		if got := j.stderr.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "stalled") {
 			t.Errorf("it reported %q", got)
 		}

@@ -190,7 +190,7 @@ func TestAFullDiskKeepsFilesWholeAndResumes(t *testing.T) {
 		j.awaitFunctions(1101 + 10) // the lost ones are replayed
 		j.hasNumbered(1101)
 		late.hasNumbered(10)
-		testenv.Contains(t, w.log.String(), "cannot write", "writing again")
+		w.awaitLog("cannot write", "writing again")
 	})
 }
 
@@ -220,7 +220,7 @@ func TestAUsersLimitsBindOnlyThatUser(t *testing.T) {
 	if p := w.producer(jits[0].pid); p.Bytes > 500000 || p.Functions+p.Lost != 1000 {
 		t.Errorf("%+v", p)
 	}
-	testenv.Contains(t, w.log.String(), "limit of 500000 bytes")
+	w.awaitLog("limit of 500000 bytes")
 	if got := len(w.names(w.producer(jits[3].pid).Files[0])); got != 10 {
 		t.Errorf("the other user has %d functions", got)
 	}

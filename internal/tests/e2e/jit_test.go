@@ -24,7 +24,8 @@ import (
 //	ranges|handlers|interpreter SLOT  the same, cut into symbols or opcodes
 //	frameless SLOT NAME               the same without a frame pointer
 //	caller SLOT NAME                  a function that calls the next slot
-//	run SLOT MS, move SLOT SLOT, unload SLOT, address SLOT
+//	run SLOT MS                       runs it for that much CPU time
+//	move SLOT SLOT, unload SLOT, address SLOT
 //	burst N SIZE [PAUSE]              the next N numbered functions; answers how many failed
 //	doom NS SIZE                      the same, until the kernel sends SIGKILL after NS nanoseconds
 //	threads N                         N numbered functions on each of 8 threads

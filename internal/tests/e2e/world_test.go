@@ -184,11 +184,17 @@ func (w *world) producer(pid int) (found daemon.ProducerStatus) {
 	return found
 }
 
+// awaitLog waits for lines of the daemon's, which reach us through a pipe.
+func (w *world) awaitLog(parts ...string) {
+	w.Helper()
+	for _, part := range parts {
+		testenv.Eventually(w, "the log has "+part, func() bool { return strings.Contains(w.log.String(), part) })
+	}
+}
+
 // finished waits until the daemon has closed a producer's files.
 func (w *world) finished(pid int) daemon.ProducerStatus {
-	testenv.Eventually(w, "the producer is finished", func() bool {
-		return strings.Contains(w.log.String(), fmt.Sprintf(`"producer finished","pid":%d,`, pid))
-	})
+	w.awaitLog(fmt.Sprintf(`"producer finished","pid":%d,`, pid))
 	return w.producer(pid)
 }
 

@@ -134,7 +134,8 @@ static long split(const char *how, pid_t pid) {
 
 __attribute__((noinline)) static void run_jit_code(long slot, long ms) {
     uint64_t start = perfspew__now();
-    while (perfspew__now() - start < (uint64_t)ms * 1000000) ((void (*)(long))(uintptr_t)(arena + slot * SLOT))(1000000);
+    for (clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000); clock() < end;)
+        ((void (*)(long))(uintptr_t)(arena + slot * SLOT))(1000000);
     printf("%lu %lu ", (uintptr_t)arena + slot * SLOT, start);
 }
 

@@ -109,7 +109,8 @@ class Jit:
         address = self.address(slot)
         spin = ctypes.CFUNCTYPE(None, ctypes.c_uint64)(address)
         start = now()
-        while now() - start < ms * 1_000_000:
+        end = time.process_time() + ms / 1000
+        while time.process_time() < end:
             spin(1_000_000)
         return f"{address} {start} {now()}"
 

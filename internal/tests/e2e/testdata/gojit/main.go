@@ -97,11 +97,17 @@ func replay(c *client.Client) {
 func run_jit_code(slot, ms int) uint64 { //nolint:revive // the tests look for the C name
 	entry := new(address(slot))
 	start := wire.Now()
-	for wire.Now()-start < uint64(ms)*1e6 {
+	for end := cpuTime() + int64(ms)*1e6; cpuTime() < end; {
 		(*(*func(int))(unsafe.Pointer(&entry)))(1000000)
 	}
 	fmt.Print(*entry, " ", start, " ")
 	return wire.Now()
+}
+
+func cpuTime() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now)
+	return now.Nano()
 }
 
 func obey(verb string, a int, word, rest string) (n int64, err error) {
