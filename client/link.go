@@ -160,6 +160,10 @@ func (c *session) receive(conn *net.UnixConn) error {
 	case errors.Is(err, os.ErrDeadlineExceeded) || (err != nil && c.closed()):
 		return err
 	case err != nil:
+		// A daemon that wants nothing more, as at the end of a recording, is not missed.
+		if c.isOff() && c.welcomed.Load() {
+			c.reported[failureNoDaemon].Do(func() {})
+		}
 		return c.fail(failureNoDaemon, errGone)
 	}
 

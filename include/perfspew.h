@@ -780,6 +780,9 @@ static int perfspew__receive(int timeout) {
     int type = (uint16_t)(header >> 32), flags = (int)(header >> 48);
     if (error) {
         perfspew__.connected = 0;
+        /* A daemon that wants nothing more, as at the end of a recording, is not missed. */
+        if (PERFSPEW__GET(perfspew__mode) == PERFSPEW_OFF && PERFSPEW__GET(perfspew__.welcomed))
+            __atomic_fetch_or(&perfspew__.reported, PERFSPEW__NO_DAEMON, __ATOMIC_SEQ_CST);
         if (!PERFSPEW__GET(perfspew__.closing)) perfspew__fail(PERFSPEW__NO_DAEMON, -error, "the daemon is gone; keeping functions for the next one");
     } else if (type == PERFSPEW__WELCOME) {
         perfspew__welcome(body, fds);

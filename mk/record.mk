@@ -23,8 +23,9 @@ test-runtimes: setup
 test-runtimes-record: $(addprefix $(RUNTIMES)/,actionlint dotnet nodejs python ruby)
 	go test -count=1 -tags runtimes -run Conda -v ./internal/record
 
-bench-record: build/perfspewd
-	go run ./bench/record finish
+BENCH_RECORD ?= idle cpu finish memory
+bench-record: all $(SAMPLY) $(RUNTIMES)/python
+	go run ./bench/record -samply $(SAMPLY) -python $(RUNTIMES)/python/bin/python3 $(BENCH_RECORD)
 
 bench-diff: build/perfspewd
 	go run ./bench/record diff

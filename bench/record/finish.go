@@ -1,59 +1,73 @@
 package main
 
 import (
-	_ "embed"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"time"
+
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 )
 
-//go:embed many.js
-var manyJS []byte
+// shortestPeriod leaves the job most of its time between samples.
+const shortestPeriod = 30 * time.Microsecond
 
-// measureFinish times both ways from node's exit to something to read.
+// measureFinish times the way from a job's exit to something to read.
 func measureFinish(dir string) error {
-	if err := os.WriteFile(filepath.Join(dir, "many.js"), manyJS, 0o644); err != nil {
-		return err
-	}
-	workload := []string{"--always-sparkplug", "--no-opt", "many.js", strconv.Itoa(*functions)}
-
-	var ours []time.Duration
-	for range 3 {
-		// The shell notes when node has gone.
-		args := append([]string{"record", "-o", "bundle", "sh", "-c", `"$@" && : >exited`, "sh", *node}, workload...)
-		if err := run(dir, *perfspewd, args...); err != nil {
+	for _, size := range []struct {
+		jobs    string
+		samples int
+		target  float64
+	}{{*jobs, *fewSamples, 1}, {*longJobs, *manySamples, 0.5}} {
+		fmt.Printf("To the finished bundle at about %d samples, over samply import; the target is %g at most\n", size.samples, size.target)
+		if err := eachJob(dir, size.jobs, func(j *job) error { return j.finish(size.samples) }); err != nil {
 			return err
 		}
-		exited, err := os.Stat(filepath.Join(dir, "exited"))
+	}
+	return nil
+}
+
+// finish samples faster than `record` does by default, to get a long job's samples from a short one.
+func (j *job) finish(samples int) error {
+	n := j.repeats(time.Duration(samples) * shortestPeriod)
+	period := fmt.Sprint("-c", int64(j.once)*int64(n)/int64(samples))
+
+	err := run(j.dir, *perfspewd, slices.Concat([]string{"record", "-o", "live", "--perf-arg=" + period, "--"}, j.command(n))...)
+	if err != nil {
+		return err
+	}
+	exited, err := os.Stat(filepath.Join(j.dir, "exited"))
+	if err != nil {
+		return err
+	}
+	live := time.Since(exited.ModTime())
+
+	// samply reads stock perf's recording of the same job, and so does `report`.
+	defer j.removeMaps()
+	stock := []string{"record", "-o", "perf.data", "-k", "mono", "-g", "-e", "cpu-clock", period, "-m", "4M", "-B", "-N", "--no-bpf-event", "--"}
+	if err := run(j.dir, "perf", append(stock, j.command(n, j.perfFlags...)...)...); err != nil {
+		return err
+	}
+	peer, err := measured(j.dir, *samply, "import", "--save-only", "perf.data")
+	if err != nil {
+		return err
+	}
+	report, err := measured(j.dir, *perfspewd, "report", "-o", "stored", "perf.data")
+	if err != nil {
+		return err
+	}
+	fmt.Printf("  %-7s samply %5.2f s", j.Name, peer.wall.Seconds())
+	for _, way := range []struct {
+		name, dir string
+		took      time.Duration
+	}{{"record, from the exit", "live", live}, {"report of samply's file", "stored", report.wall}} {
+		b, err := bundle.Open(filepath.Join(j.dir, way.dir))
 		if err != nil {
 			return err
 		}
-		ours = append(ours, time.Since(exited.ModTime()))
+		fmt.Printf("   %s: %5.2f s = %.2f (%d samples)", way.name, way.took.Seconds(), way.took.Seconds()/peer.wall.Seconds(), max(b.Samples, b.SamplesTaken))
 	}
-	slices.Sort(ours)
-
-	// The cache starts empty, as on a CI runner, and is not the user's.
-	perf := func(args ...string) (time.Duration, error) {
-		start := time.Now()
-		err := run(dir, "perf", append([]string{"--buildid-dir", filepath.Join(dir, "cache")}, args...)...)
-		return time.Since(start), err
-	}
-	if _, err := perf(append([]string{"record", "-o", "perf.data", "-k", "mono", "-g", "-F", "1999", *node, "--perf-prof"}, workload...)...); err != nil {
-		return err
-	}
-	inject, err := perf("inject", "--jit", "-i", "perf.data", "-o", "perf.jit.data")
-	if err != nil {
-		return err
-	}
-	report, err := perf("report", "--stdio", "--no-children", "--no-inline", "-g", "none", "-i", "perf.jit.data")
-	if err != nil {
-		return err
-	}
-	fmt.Printf("node with %d functions, from its exit:\n", *functions)
-	fmt.Printf("  perf inject --jit, perf report  %6.2f s (%.2f + %.2f)\n", (inject + report).Seconds(), inject.Seconds(), report.Seconds())
-	fmt.Printf("  perfspewd record                %6.2f s (median of 3), 1/%.0f\n", ours[1].Seconds(), float64(inject+report)/float64(ours[1]))
+	fmt.Println()
 	return nil
 }

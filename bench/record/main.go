@@ -1,5 +1,5 @@
-// Command record measures how soon `perfspewd record` finishes its bundle, and
-// how often `perfspewd diff` is right. Its argument is "finish" or "diff".
+// Command record measures what `perfspewd record` costs, and how often `perfspewd
+// diff` is right. Its arguments name the measurements; docs/benchmarks.md has the method.
 package main
 
 import (
@@ -9,24 +9,44 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
 )
 
 var (
-	perfspewd = flag.String("perfspewd", "build/perfspewd", "the binary")
-	node      = flag.String("node", "node", "the node to profile")
-	functions = flag.Int("functions", 100_000, "finish: how many functions node compiles")
-	pairs     = flag.Int("pairs", 20, "diff: how many pairs of each kind")
+	perfspewd   = flag.String("perfspewd", "build/perfspewd", "the binary")
+	node        = flag.String("node", "node", "the node to profile")
+	python      = flag.String("python", "python3", "the Python to profile")
+	samply      = flag.String("samply", "samply", "the peer")
+	jobs        = flag.String("jobs", "h2,tsc,python,g++", "cpu, finish: the programs")
+	length      = flag.Duration("length", 10*time.Second, "cpu: the least CPU time of a job")
+	rounds      = flag.Int("rounds", 1, "cpu: how often each way is run")
+	longJobs    = flag.String("long-jobs", "tsc", "finish: the programs for the larger size")
+	fewSamples  = flag.Int("few", 25_000, "finish: the samples of the smaller size")
+	manySamples = flag.Int("many", 500_000, "finish: the samples of the larger size; memory: the stacks")
+	pairs       = flag.Int("pairs", 20, "diff: how many pairs of each kind")
 )
 
 func main() {
 	log.SetFlags(0)
-	flag.Parse()
-	measure := map[string]func(dir string) error{"finish": measureFinish, "diff": measureDiff}[flag.Arg(0)]
-	if measure == nil {
-		log.Fatal("usage: record [flags] finish|diff")
+	if filepath.Base(os.Args[0]) == "perf" {
+		if err := replay(); err != nil {
+			log.Fatal(err)
+		}
+		return
 	}
-	if err := inTempDir(measure); err != nil {
-		log.Fatal(err)
+	flag.Parse()
+	measures := map[string]func(dir string) error{
+		"cpu": measureCPU, "finish": measureFinish, "memory": measureMemory, "idle": measureIdle, "diff": measureDiff,
+	}
+	if flag.NArg() == 0 || slices.ContainsFunc(flag.Args(), func(name string) bool { return measures[name] == nil }) {
+		log.Fatal("usage: record [flags] {cpu|finish|memory|idle|diff}...")
+	}
+	for _, name := range flag.Args() {
+		if err := inTempDir(measures[name]); err != nil {
+			log.Fatal(err)
+		}
 	}
 }
 
@@ -42,11 +62,24 @@ func inTempDir(measure func(dir string) error) (err error) {
 	return measure(dir)
 }
 
-func run(dir, program string, args ...string) error {
-	cmd := exec.Command(program, args...)
+// A cost is that of a command with all its descendants.
+type cost struct {
+	wall, cpu time.Duration
+	peak      int64 // The resident bytes of the largest process.
+}
+
+func measured(dir string, command ...string) (cost, error) {
+	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Dir = dir
+	start := time.Now()
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+		return cost{}, fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
-	return nil
+	state := cmd.ProcessState
+	return cost{time.Since(start), state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss << 10}, nil
+}
+
+func run(dir, program string, args ...string) error {
+	_, err := measured(dir, append([]string{program}, args...)...)
+	return err
 }
