@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"github.com/perfspewd/perfspewd/internal/record"
 	"github.com/perfspewd/perfspewd/internal/text"
@@ -27,8 +26,8 @@ func newRecordCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "record [flags] {-- COMMAND... | -p PID}",
 		Short: "Profile a command or a running process, and write a report",
-		Long: `Profile a command or a running process with perf, and write a folder that
-holds report.html, summary.md, a pprof profile, folded stacks and perf.data.
+		Long: `Profile a command or a running process, and write a folder that holds
+report.html, summary.md, a pprof profile, folded stacks and perf.data.
 
 The JVM, node, Python, .NET, Erlang, Ruby, PHP and perfspewd's own clients need
 no flags, however deep in the process tree they run. The command keeps its
@@ -56,7 +55,7 @@ input, output, signals and exit status. Lost records make the status 1.`,
 	flags.DurationVar(&f.duration, "duration", 0, "with -p, stop after this `TIME` (default: at Ctrl-C, or when the process exits)")
 	flags.Var(&f.maxUnnamed, "max-unnamed", "exit 1 if more than `PERCENT` of the samples have no name")
 	flags.Var(&f.Mode, "mode", "what perfspewd's clients and the JVM agent record: "+strings.Join(wire.ModeNames, ", "))
-	flags.StringArrayVar(&f.PerfArgs, "perf-arg", nil, "add one `ARGUMENT` to perf record's; can be repeated")
+	flags.StringArrayVar(&f.PerfArgs, "perf-arg", nil, "sample with perf record, and give it this `ARGUMENT`; can be repeated")
 	addBundleFlags(cmd, &f.Options)
 	return cmd
 }
@@ -76,7 +75,7 @@ func notifier(stderr io.Writer) func(string) {
 
 // run prints to stderr only, as stdout is the command's.
 func (f *recordFlags) run(stderr io.Writer, command []string) (err error) {
-	f.Version, f.Log = programVersion(), newLogger(zap.WarnLevel)
+	f.Version = programVersion()
 	f.Notify = notifier(stderr)
 	var result *record.Result
 	var status int

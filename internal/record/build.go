@@ -22,9 +22,9 @@ type builder struct {
 	Options
 	bundle   *bundle.Draft
 	sources  *sources
-	input    string                 // The recording that the draft's is made from, if it is someone else's.
-	dumpDirs []string               // Where else dumps may lie.
-	explain  func(*profile.Profile) // If set, it warns of what the profile lacks.
+	input    string                                       // The recording that the draft's is made from, if it is someone else's.
+	dumpDirs []string                                     // Where else dumps may lie.
+	explain  func(*profile.Profile, *addrspace.Recording) // If set, it warns of what the profile lacks.
 
 	binaries addrspace.Binaries
 	unwinder *addrspace.Unwinder // Nil unless this process wrote the raw recording.
@@ -126,7 +126,7 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 		b.warn("not all sources are in the bundle: %v", b.sources.failure)
 	}
 	if b.explain != nil {
-		b.explain(p)
+		b.explain(p, recording)
 	}
 	result := &Result{Report: report.New(b.bundle.Bundle, p)}
 	totals := result.Report.Sums()

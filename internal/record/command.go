@@ -33,6 +33,7 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 		return nil, 0, err
 	}
 
+	s.loadProbes(argv)
 	switches, err := s.host.SwitchOn(s.private)
 	if err != nil {
 		return nil, 0, err
@@ -43,7 +44,7 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 		return nil, 0, err
 	}
 	var probing sync.WaitGroup
-	probing.Go(func() { s.follow(command.pid, argv) })
+	probing.Go(func() { s.probes.follow(command.pid) })
 	err = s.startSampling(command.pid, true)
 	probing.Wait()
 	if err == nil && len(s.signals) > 0 {
@@ -54,6 +55,9 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 		command.abandon()
 		return nil, 0, err
 	}
+	// The gate's time counts as the command's. It is less than ours so far, as it is the same program.
+	var ours unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &ours) // Only wrong arguments fail.
 	command.release()
 
 	ended := make(chan int, 1)
@@ -72,7 +76,7 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 			return result, <-ended, err
 		}
 	}
-	s.bundle.ExitStatus, s.userTime = &status, command.cmd.ProcessState.UserTime()
+	s.bundle.ExitStatus, s.userTime = &status, command.cmd.ProcessState.UserTime()-time.Duration(ours.Utime.Nano())
 	result, err = s.finish(s.collectOwn)
 	return result, status, err
 }

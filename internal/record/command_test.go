@@ -85,7 +85,7 @@ func TestRefusesBeforeTheCommandRuns(t *testing.T) {
 	}
 	record := func(flags ...string) []string { return append(append([]string{"record"}, flags...), touch...) }
 
-	refused(1, "apt install linux-perf", "env", append([]string{"PATH=" + filepath.Join(j.top, "bin"), "perfspewd"}, record()...)...)
+	refused(1, "apt install linux-perf", "env", append([]string{"PATH=" + filepath.Join(j.top, "bin"), "perfspewd"}, record("--perf-arg=-g")...)...)
 	refused(1, "unknown option", "perfspewd", record("--perf-arg=--nonsense")...)
 	refused(1, "not found", "perfspewd", "record", "no-such-program")
 	refused(1, "no process", "perfspewd", "record", "-p", "2147483647")

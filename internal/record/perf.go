@@ -99,9 +99,8 @@ func (p *stockPerf) enable() error {
 }
 
 // Stop has perf write its last records.
-func (p *stockPerf) Stop() error {
+func (p *stockPerf) Stop() {
 	_ = p.cmd.Process.Signal(unix.SIGINT) // It ends by itself with the last process.
-	return nil
 }
 
 // Close waits for perf, which cannot go on without a reader.
@@ -111,7 +110,8 @@ func (p *stockPerf) Close() error {
 	err := p.wait()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		// perf ends by raising the signal that stopped it.
-		if signal := exit.Sys().(syscall.WaitStatus).Signal(); signal == unix.SIGINT || signal == unix.SIGTERM {
+		switch exit.Sys().(syscall.WaitStatus).Signal() {
+		case unix.SIGINT, unix.SIGTERM, unix.SIGPIPE:
 			return nil
 		}
 		return fmt.Errorf("perf record failed (%w): %s", err, p.complaint())

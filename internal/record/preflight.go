@@ -19,7 +19,7 @@ func findPerf() (string, error) {
 	const cure = "install it: `apt install linux-perf` (Debian), `apt install linux-tools-$(uname -r)` (Ubuntu) or `dnf install perf`"
 	perf, err := exec.LookPath("perf")
 	if err != nil {
-		return "", errors.New("perf is not on the PATH; " + cure)
+		return "", errors.New("--perf-arg needs perf, which is not on the PATH; " + cure)
 	}
 	// Ubuntu's perf is a script, which fails without the running kernel's tools.
 	if output, err := exec.Command(perf, "version").CombinedOutput(); err != nil {

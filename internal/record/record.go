@@ -9,9 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"go.uber.org/zap"
-
-	"github.com/perfspewd/perfspewd/internal/attach"
 	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/daemon/slabsaver"
 	"github.com/perfspewd/perfspewd/internal/perfdata/sampler"
@@ -30,7 +27,6 @@ type Options struct {
 	Sources   []string // Folders and jars in which to look for sources.
 	Title     string
 	Version   string // Ours, for the manifest.
-	Log       *zap.Logger
 	// Notify gets what the user should know at once, one sentence at a time.
 	Notify func(string)
 }
@@ -48,7 +44,8 @@ type session struct {
 	host     *runtimes.Host
 	private  string // The folder of the socket and the hooks.
 	daemon   *daemon.Daemon
-	probes   *attach.Session // Nil without the privilege.
+	log      *logbook // The daemon's.
+	probes   *probing
 	sampling *sampling
 	// userTime is the CPU time that the job spent outside the kernel, as far as it is known.
 	userTime time.Duration
@@ -59,21 +56,21 @@ type session struct {
 
 // open checks all that it can before anything runs. The caller closes the session.
 func open(options Options) (_ *session, err error) {
-	s := &session{builder: &builder{Options: options}, host: runtimes.NewHost(), signals: make(chan os.Signal, 1)}
+	s := &session{builder: &builder{Options: options}, host: runtimes.NewHost(), log: newLogbook(),
+		signals: make(chan os.Signal, 1)}
 	if len(s.PerfArgs) > 0 {
-		s.perf, err = findPerf()
-	} else {
-		err = explainDenial(sampler.Try(), paranoia())
+		if s.perf, err = findPerf(); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
+	// The first event on an idle machine makes the kernel wait for all CPUs. Meanwhile we get ready.
+	go sampler.Try() //nolint:errcheck // The sampler's start tells.
 	defer func() {
 		if err != nil {
 			s.close()
 		}
 	}()
-	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
 		if !signal.Ignored(sig) {
 			signal.Notify(s.signals, sig)
 		}
@@ -86,7 +83,7 @@ func open(options Options) (_ *session, err error) {
 	if err := s.createBundle(); err != nil {
 		return nil, err
 	}
-	private, err := daemon.StartPrivate(daemon.Options{Dir: s.bundle.Path(bundle.JITDir), Mode: s.Mode, Log: s.Log,
+	private, err := daemon.StartPrivate(daemon.Options{Dir: s.bundle.Path(s.bundle.JIT), Mode: s.Mode, Log: s.log.Logger,
 		Extensions: []daemon.Extension{slabsaver.New()}})
 	if err != nil {
 		return nil, err
@@ -116,11 +113,15 @@ func (s *session) close() {
 
 func (s *session) stopDaemon() {
 	if s.probes != nil {
-		s.probes.Close()
-		s.probes = nil
+		s.probes.close()
 	}
 	if s.daemon != nil {
+		// A JIT that runs on then stops sending, and does not complain that we are gone.
+		_ = daemon.Control{Socket: s.daemon.Socket()}.SetMode(wire.ModeOff)
 		s.daemon.Close()
+		for _, sentence := range s.log.sentences() {
+			s.warn("in taking a JIT's code: %s", sentence)
+		}
 		s.bundle.LostFunctions, s.daemon = int64(s.daemon.Status().Totals.Lost), nil
 	}
 }

@@ -51,12 +51,13 @@ func Running(options Options, pid int, duration time.Duration) (*Result, error) 
 	}
 	defer s.close()
 	s.describe(t)
+	s.loadProbes(nil)
 
 	ownMap := t.jvm && !t.streaming && !s.loadAgent(t)
 	if ownMap {
 		s.writeJVMMap(t) // In case it exits meanwhile.
 	}
-	s.follow(pid, nil) // After the agent, so that the probes leave the JVM to it.
+	s.probes.follow(pid) // After the agent, so that the probes leave the JVM to it.
 	if err := s.startSampling(pid, false); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,8 +18,8 @@ import (
 // A source gives the records of a running job, as `perf record -o -` does.
 type source interface {
 	io.ReadCloser
-	// Stop brings the records to an end.
-	Stop() error
+	// Stop brings the records to an end. It may be called at any time.
+	Stop()
 }
 
 // sampling stores a source's records while the job runs.
@@ -45,7 +46,7 @@ func (s *session) startSampling(pid int, gated bool) (err error) {
 		run.source, err = sampler.Running(pid)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot sample: %w", err)
+		return cmp.Or(explainDenial(sampler.Try(), paranoia()), fmt.Errorf("cannot sample: %w", err))
 	}
 	go run.store(s.compactLive, pid)
 	if err := ready(); err != nil {
@@ -74,6 +75,7 @@ func (r *sampling) store(compact func(*perfdata.File) error, pid int) {
 	} else if !r.stopping.Load() && alive(pid) {
 		r.err = errors.New("perf ended before the job did, so the profile lacks the rest; see whether something signalled it")
 	}
+	r.err = errors.Join(r.Close(), r.err)
 }
 
 // alive reports whether a process has not begun to exit, which is when perf ends by itself.
@@ -90,9 +92,9 @@ func alive(pid int) bool {
 // stop returns once the last sample is stored.
 func (r *sampling) stop() error {
 	r.stopping.Store(true)
-	err := r.Stop()
+	r.Stop()
 	<-r.done
-	return errors.Join(err, r.Close(), r.err)
+	return r.err
 }
 
 func (s *session) stopSampling() error {
@@ -103,10 +105,8 @@ func (s *session) stopSampling() error {
 		s.warn("%d of %d samples have only the callers that frame pointers give, as the machine was too busy to unwind them",
 			own.Stripped(), counts.Taken)
 	}
-	// Less may all have been spent before the command began.
-	const busy = 200 * time.Millisecond
-	if err == nil && counts.Taken == 0 && s.userTime > busy {
-		err = fmt.Errorf("the job ran for %v of CPU time and gave no sample; %s", s.userTime.Round(time.Millisecond), s.noSamplesCure())
+	if err == nil {
+		err = s.checkCoverage(counts.Taken)
 	}
 	if err != nil {
 		s.bundle.Warnings = append(s.bundle.Warnings, err.Error())
@@ -114,9 +114,19 @@ func (s *session) stopSampling() error {
 	return err
 }
 
-func (s *session) noSamplesCure() string {
-	if len(s.PerfArgs) > 0 {
-		return "choose another event or period with --perf-arg"
+// checkCoverage fails if most of a busy job's time gave no samples.
+func (s *session) checkCoverage(samples int64) error {
+	const busy = 300 * time.Millisecond
+	used, sampled := s.userTime.Round(time.Millisecond), time.Duration(samples)*time.Second/sampler.Frequency
+	switch {
+	case used < busy:
+		return nil
+	case len(s.PerfArgs) > 0 && samples == 0:
+		return fmt.Errorf("the job took %v of CPU time and gave no sample; choose another event or period with --perf-arg", used)
+	case len(s.PerfArgs) == 0 && sampled < used/4:
+		return fmt.Errorf("the job took %v of CPU time, and only %v of it was sampled; "+
+			"the kernel does not sample a setuid or unreadable program, so run perfspewd behind sudo and its like",
+			used, sampled.Round(time.Millisecond))
 	}
-	return "the kernel does not sample a setuid program, or one that it may not read; run `sudo perfspewd record` on what is behind it"
+	return nil
 }

@@ -31,7 +31,7 @@ type Sampler struct {
 	rings   []*ring
 	events  []int
 	queue   *queue
-	wake    int // an eventfd, which ends the draining
+	wake    *os.File // an eventfd, which ends the draining
 	done    chan struct{}
 
 	// twice is nil unless a thread can have two events on a CPU.
@@ -67,13 +67,15 @@ func (s *Sampler) attachRunning(pid int) ([]byte, error) {
 // start has attach open the events and return the records that precede theirs.
 func start(attach func(*Sampler) ([]byte, error)) (_ *Sampler, err error) {
 	s := &Sampler{queue: newQueue(), done: make(chan struct{})}
-	if s.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+	wake, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if err != nil {
 		return nil, err
 	}
+	s.wake = os.NewFile(uintptr(wake), "wake")
 	defer func() {
 		if err != nil {
 			s.release()
-			unix.Close(s.wake)
+			s.wake.Close()
 		}
 	}()
 	if s.rings, err = openRings(); err != nil {
@@ -100,17 +102,16 @@ func start(attach func(*Sampler) ([]byte, error)) (_ *Sampler, err error) {
 func (s *Sampler) Read(p []byte) (int, error) { return s.queue.Read(p) }
 
 // Stop ends the sampling. What has been sampled can still be read.
-func (s *Sampler) Stop() error {
-	_, err := unix.Write(s.wake, []byte{7: 1})
-	return err
+func (s *Sampler) Stop() {
+	_, _ = s.wake.Write([]byte{7: 1}) // It fails only after Close.
 }
 
 // Close ends the sampling, drops what has not been read, and frees all.
 func (s *Sampler) Close() error {
-	err := s.Stop()
+	s.Stop()
 	s.queue.end(os.ErrClosed)
 	<-s.done
-	return errors.Join(err, unix.Close(s.wake))
+	return s.wake.Close()
 }
 
 // Stripped returns how many samples have no stack copy because the reader lagged.
@@ -124,7 +125,7 @@ func (s *Sampler) run() {
 	runtime.LockOSThread()
 	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), -20) // Only the privileged may.
 
-	waits := []unix.PollFd{{Fd: int32(s.wake), Events: unix.POLLIN}}
+	waits := []unix.PollFd{{Fd: int32(s.wake.Fd()), Events: unix.POLLIN}}
 	for _, r := range s.rings {
 		waits = append(waits, unix.PollFd{Fd: int32(r.fd), Events: unix.POLLIN})
 	}

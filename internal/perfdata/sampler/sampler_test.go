@@ -46,7 +46,7 @@ func program(t *testing.T) string {
 
 // checkThreads wants 100 ms of samples from each of the program's threads, in its code.
 func checkThreads(t *testing.T, s *Sampler, path string) {
-	testenv.Check(t, s.Stop())
+	s.Stop()
 	f, err := perfdata.OpenStream(s)
 	testenv.Check(t, err)
 	var code perfdata.Mapping

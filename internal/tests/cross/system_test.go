@@ -34,6 +34,7 @@ func TestGuests(t *testing.T) {
 				t.Run(injector+"/dwarf", func(t *testing.T) { v.checkStacks(t, v.read(t, "dwarf."+injector+".txt")) })
 			}
 			t.Run("daemon", v.checkDaemon)
+			t.Run("record", v.checkRecord)
 			t.Run("commands", v.checkCommands)
 			t.Run("read here", v.checkOnHost)
 		})
@@ -147,8 +148,25 @@ func (v visit) checkDaemon(t *testing.T) {
 	}
 }
 
+// checkRecord covers our own sampler, for a command and for -p, and perf as the source.
+func (v visit) checkRecord(t *testing.T) {
+	for _, output := range []string{"record.txt", "running.txt", "piped.txt"} {
+		contains(t, output, v.read(t, output), `Demo +isPrime +primes.go:\d`)
+	}
+	contains(t, "perf's reading of the bundle", v.read(t, "bundle.txt"), `Demo: isPrime`)
+	// The demo's functions keep no frame pointer, so only the stack copy leads through them.
+	crossing := regexp.MustCompile(`asm\.enter[^;]*;Run[^;]*(;(isPrime|collatz)[^;]*)?$`)
+	right, all := 0, 0
+	for _, m := range regexp.MustCompile(`(?m)^(.*(?:isPrime|collatz).*) (\d+)$`).FindAllStringSubmatch(v.read(t, "bundle/stacks.folded"), -1) {
+		n, _ := strconv.Atoi(m[2])
+		if all += n; crossing.MatchString(m[1]) {
+			right += n
+		}
+	}
+	atLeast95(t, right, all)
+}
+
 func (v visit) checkCommands(t *testing.T) {
-	contains(t, "record's output", v.read(t, "record.txt"), `Demo +isPrime +primes.go:\d`)
 	// An emulator takes its interrupts between blocks, so the hot line is not the division.
 	contains(t, "demo's output", v.read(t, "demo.txt"), `(?s)Demo: isPrime.*primes.go:\d+ +(if|for) .*\.ir:\d+ +[a-z]+ `)
 	attached := testenv.Run(t, testenv.Perfspewd(t), "dump", only(t, v.out+"/attached/jit-*.dump"))

@@ -22,5 +22,13 @@ profile c ip,sym,srcline /test/cjit spin
 profile dwarf ip,sym --call-graph dwarf,1024 --user-callchains $jit
 
 perfspewd record -o bundle -- $jit >record.txt 2>&1
+perfspewd record -o piped --perf-arg=-F499 -- $jit >piped.txt 2>&1
+(cd bundle && perf script -F ip,sym) >bundle.txt
+
+# It attaches to a running process, and needs no perf.
+perfspewd demo --jit --duration 60s -o /out >/dev/null &
+until grep -qs "jit-$!.dump" /proc/$!/maps; do sleep 0.1; done
+PATH=/nowhere $(command -v perfspewd) record -o running -p $! --duration 3s >running.txt 2>&1
+kill $!
 perfspewd demo >demo.txt
 /test/cjit many >many.txt
