@@ -23,10 +23,22 @@ typedef struct {
 } source_file;
 
 typedef struct {
+	source_file *file;
+	uint32_t line;
+} position;
+
+/* Each of count source lines has step lines of the class. */
+typedef struct {
+	source_file *file;
+	uint32_t source, count, output, step;
+} line_range;
+
+typedef struct {
 	jmethodID id;
 	char *name; /* pkg.Class.method (Class.java:12) */
 	source_file *file;
-	uint32_t first_line;
+	line_range *ranges; /* its class's line map */
+	size_t range_count;
 
 	/* A class can be redefined under the same ids, so the rest holds for one load. */
 	uint64_t load;
@@ -44,7 +56,16 @@ bool methods_add_source_root(const char *dir);
 method *methods_find(jmethodID id);
 /* Ends a load, and with it the life of every pointer that methods_find gave. */
 void methods_end_load(void);
-uint32_t method_line(const method *m, jint bci);
+/* A prologue has the index -1. */
+position method_position(const method *m, jint bci);
+/* Returns the file of that name in the package of pkg/Class, or NULL. */
+source_file *methods_source_file(const char *class, const char *name);
+
+/* smap.c: a class's line map. */
+
+/* Cuts text up. The caller frees the ranges. */
+line_range *smap_parse(char *text, size_t *count);
+position smap_find(const line_range *ranges, size_t count, position in_class);
 
 /* tier.c: which compiler made the code. */
 

@@ -20,19 +20,21 @@ static struct { uint32_t first_child, next_sibling; } tree[MAX_FRAMES + 1];
 static struct level { jmethodID id; jint bci; method *method; uint32_t frame; } levels[MAX_DEPTH];
 static int depth;
 
-static void add_file(perfspew_function *f, source_file *file) {
+/* Returns the file's index. */
+static uint32_t add_file(perfspew_function *f, source_file *file) {
 	const char *path = file->absolute ? file->absolute : file->relative;
-	if (file->index < f->file_count && files[file->index] == path) return;
-	file->index = (uint32_t)f->file_count++;
-	files[file->index] = path;
+	if (file->index < f->file_count && files[file->index] == path) return file->index;
+	files[f->file_count] = path;
+	return file->index = (uint32_t)f->file_count++;
 }
 
 static uint32_t frame_of(perfspew_function *f, const struct level *caller, method *callee) {
-	uint32_t line = method_line(caller->method, caller->bci), *first = &tree[caller->frame].first_child;
+	position call = method_position(caller->method, caller->bci);
+	uint32_t file = add_file(f, call.file), *first = &tree[caller->frame].first_child;
 	for (uint32_t n = *first; n; n = tree[n].next_sibling) {
-		if (frames[n - 1].name == callee->name && frames[n - 1].line == line) return n;
+		if (frames[n - 1].name == callee->name && frames[n - 1].line == call.line && frames[n - 1].file == file) return n;
 	}
-	frames[f->frame_count++] = (perfspew_frame){callee->name, caller->frame, caller->method->file->index, line, 0};
+	frames[f->frame_count++] = (perfspew_frame){callee->name, caller->frame, file, call.line, 0};
 	tree[f->frame_count].first_child = 0;
 	tree[f->frame_count].next_sibling = *first;
 	return *first = (uint32_t)f->frame_count;
@@ -48,8 +50,7 @@ static const struct level *enter_scope(perfspew_function *f, const PCStackInfo *
 		jmethodID id = scope->methods[last - n];
 		if (!(shared = shared && n < depth && level->id == id)) {
 			method *m = methods_find(id);
-			if (!m || f->file_count == MAX_FILES || f->frame_count == MAX_FRAMES) break;
-			add_file(f, m->file);
+			if (!m || f->file_count >= MAX_FILES - 1 || f->frame_count == MAX_FRAMES) break;
 			*level = (struct level){.id = id, .method = m, .frame = frame_of(f, level - 1, m)};
 		}
 		shared = shared && level->bci == scope->bcis[last - n];
@@ -74,14 +75,16 @@ static void add_lines(perfspew_function *f, perfspew_entry *entries, method *roo
 	tree[0].first_child = 0;
 	levels[0] = (struct level){.method = root};
 	depth = 1;
-	add_file(f, root->file);
+	position first = method_position(root, -1);
+	add_file(f, first.file);
 	uint32_t offset = 0;
-	for (const PCStackInfo *scope = scopes; scope < scopes + count; offset = offset_of(f, scope++)) {
+	for (const PCStackInfo *scope = scopes; scope < scopes + count && f->file_count < MAX_FILES; offset = offset_of(f, scope++)) {
 		const struct level *at = enter_scope(f, scope);
-		add_entry(f, entries, (perfspew_entry){offset, method_line(at->method, at->bci), 0, at->method->file->index, at->frame});
+		position p = method_position(at->method, at->bci);
+		add_entry(f, entries, (perfspew_entry){offset, p.line, 0, add_file(f, p.file), at->frame});
 	}
 	/* Stubs and exception handlers follow. */
-	add_entry(f, entries, (perfspew_entry){.offset = offset, .line = root->first_line});
+	add_entry(f, entries, (perfspew_entry){.offset = offset, .line = first.line});
 }
 
 /* Returns the listing, for the caller to free. */
@@ -95,7 +98,7 @@ static char *add_bytecode(perfspew_function *f, perfspew_entry *entries, const P
 		const method *m = methods_find(scope->methods[0]);
 		if (!m || (scope > scopes && scope[-1].methods[0] == m->id && scope[-1].bcis[0] == bci)) continue;
 		fprintf(out, "%-32s // %.*s:%u\n", bytecode_text(m->id, bci, perfspew_mode() >= PERFSPEW_IR_OPS, text, sizeof text),
-		        (int)strcspn(m->name, " \n"), m->name, method_line(m, bci));
+		        (int)strcspn(m->name, " \n"), m->name, method_position(m, bci).line);
 		add_entry(f, entries, (perfspew_entry){.offset = offset, .line = ++line, .file = PERFSPEW_IR_FILE});
 	}
 	fputs("(stubs and exception handlers)\n", out);

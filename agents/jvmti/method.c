@@ -43,6 +43,7 @@ static void forget_all(void) {
 	for (size_t i = 0; table_count > 0; i++) {
 		if (!table[i]) continue;
 		free(table[i]->name);
+		free(table[i]->ranges);
 		free(table[i]);
 		table[i] = NULL;
 		table_count--;
@@ -100,12 +101,12 @@ static source_file *find_file(char *relative, bool is_source) {
 	return file;
 }
 
-static char *source_path(const char *class, const char *source) {
+source_file *methods_source_file(const char *class, const char *name) {
 	const char *slash = strrchr(class, '/');
 	char *package = strndup(class, slash ? (size_t)(slash + 1 - class) : 0);
-	char *relative = package ? JOIN(package, source) : NULL;
+	char *relative = package ? JOIN(package, name) : NULL;
 	free(package);
-	return relative;
+	return find_file(relative, true);
 }
 
 static void describe(method *m, char *signature, const char *name, const char *source) {
@@ -113,24 +114,28 @@ static void describe(method *m, char *signature, const char *name, const char *s
 	char *class = signature + 1, line[16];
 	class[strcspn(class, ".;")] = 0;
 	bool has_lines = source && m->line_count > 0;
-	if (!(m->file = find_file(has_lines ? source_path(class, source) : JOIN(class, ".class"), has_lines))) return;
+	if (!(m->file = has_lines ? methods_source_file(class, source) : find_file(JOIN(class, ".class"), false))) return;
 	for (char *c = class; (c = strchr(c, '/'));) *c = '.';
-	snprintf(line, sizeof line, ":%u)", m->first_line);
-	m->name = has_lines ? JOIN(class, ".", name, " (", source, line) : JOIN(class, ".", name);
+	position first = method_position(m, -1);
+	snprintf(line, sizeof line, ":%u)", first.line);
+	m->name = has_lines ? JOIN(class, ".", name, " (", basename(first.file->relative), line) : JOIN(class, ".", name);
 }
 
 static void read_name(method *m) {
 	jclass class;
-	char *signature = NULL, *name = NULL, *source = NULL;
+	char *signature = NULL, *name = NULL, *source = NULL, *map = NULL;
 	if ((*jvmti)->GetMethodName(jvmti, m->id, &name, NULL, NULL) == JVMTI_ERROR_NONE &&
 	    (*jvmti)->GetMethodDeclaringClass(jvmti, m->id, &class) == JVMTI_ERROR_NONE &&
 	    (*jvmti)->GetClassSignature(jvmti, class, &signature, NULL) == JVMTI_ERROR_NONE) {
 		(*jvmti)->GetSourceFileName(jvmti, class, &source);
+		if (!m->ranges && (*jvmti)->GetSourceDebugExtension(jvmti, class, &map) == JVMTI_ERROR_NONE)
+			m->ranges = smap_parse(to_utf8(map), &m->range_count);
 		describe(m, to_utf8(signature), to_utf8(name), to_utf8(source));
 	}
 	jvmti_free(signature);
 	jvmti_free(name);
 	jvmti_free(source);
+	jvmti_free(map);
 }
 
 static int by_start(const void *a, const void *b) {
@@ -142,7 +147,6 @@ static void read_lines(method *m) {
 	for (jint i = 1; i < m->line_count; i++) {
 		if (by_start(&m->lines[i - 1], &m->lines[i]) > 0) qsort(m->lines, (size_t)m->line_count, sizeof *m->lines, by_start);
 	}
-	m->first_line = m->line_count > 0 ? (uint32_t)m->lines[0].line_number : 0;
 }
 
 method *methods_find(jmethodID id) {
@@ -173,13 +177,13 @@ void methods_end_load(void) {
 	if (table_count >= SLOTS / 2) forget_all();
 }
 
-uint32_t method_line(const method *m, jint bci) {
+position method_position(const method *m, jint bci) {
 	jint low = 0, high = m->line_count;
 	while (low < high) {
 		jint middle = (low + high) / 2;
 		if (m->lines[middle].start_location <= bci) low = middle + 1;
 		else high = middle;
 	}
-	/* A prologue has the index -1. */
-	return low > 0 ? (uint32_t)m->lines[low - 1].line_number : m->first_line;
+	uint32_t line = m->line_count > 0 ? (uint32_t)m->lines[low > 0 ? low - 1 : 0].line_number : 0;
+	return smap_find(m->ranges, m->range_count, (position){m->file, line});
 }
