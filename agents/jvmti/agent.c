@@ -110,8 +110,7 @@ static bool listen_to_jvm(JavaVM *java) {
 	static const jvmtiEvent events[] = {JVMTI_EVENT_VM_INIT, JVMTI_EVENT_VM_DEATH, JVMTI_EVENT_DYNAMIC_CODE_GENERATED,
 	                                    JVMTI_EVENT_COMPILED_METHOD_UNLOAD, JVMTI_EVENT_COMPILED_METHOD_LOAD};
 	static const jvmtiCapabilities capabilities = {.can_generate_compiled_method_load_events = 1, .can_get_line_numbers = 1,
-	                                               .can_get_source_file_name = 1, .can_get_bytecodes = 1, .can_get_constant_pool = 1,
-	                                               .can_get_source_debug_extension = 1};
+	                                               .can_get_source_file_name = 1, .can_get_bytecodes = 1, .can_get_constant_pool = 1};
 	static const jvmtiEventCallbacks callbacks = {.VMInit = on_init, .VMDeath = on_death, .DynamicCodeGenerated = on_stub,
 	                                              .CompiledMethodLoad = on_method, .CompiledMethodUnload = on_unload};
 	if (jvmti) return true;
@@ -120,6 +119,8 @@ static bool listen_to_jvm(JavaVM *java) {
 	    (*env)->AddCapabilities(env, &capabilities) != JVMTI_ERROR_NONE ||
 	    (*env)->SetEventCallbacks(env, &callbacks, sizeof callbacks) != JVMTI_ERROR_NONE)
 		return complain("this JVM does not report its compiled code", "");
+	/* HotSpot gives line maps only to an agent that is there from the start. */
+	(*env)->AddCapabilities(env, &(jvmtiCapabilities){.can_get_source_debug_extension = 1});
 	vm = java;
 	jvmti = env;
 	tier_init();

@@ -113,6 +113,8 @@ static void describe(method *m, char *signature, const char *name, const char *s
 	/* "Lpkg/Class;". A hidden class has its address after a dot, and that differs in each run. */
 	char *class = signature + 1, line[16];
 	class[strcspn(class, ".;")] = 0;
+	char *last = strrchr(class, '/');
+	if (last && last[1] >= '0' && last[1] <= '9') *last = 0; /* a hash, before JDK 15 */
 	bool has_lines = source && m->line_count > 0;
 	if (!(m->file = has_lines ? methods_source_file(class, source) : find_file(JOIN(class, ".class"), false))) return;
 	for (char *c = class; (c = strchr(c, '/'));) *c = '.';

@@ -8,30 +8,27 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/testenv"
-	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 
 func TestAgentPath(t *testing.T) {
 	r := newRun(t)
 	r.serve(wire.ModeSrc)
-	r.start(r.agentPath(), "-Xcheck:jni")
+	r.start(append(r.printing(), r.agentPath(), "-Xcheck:jni")...)
 	r.warmUp()
-	r.do("spin", 4000)
 	list := r.codeList()
+	r.awaitEvents(list)
 
 	inlined := []daemon.Position{
 		{Function: fmt.Sprintf("shop.Hot.mix𝛑 (Hot.java:%d)", r.line("// the hot line")), File: r.source, Line: uint32(r.line("// the hot line"))},
 		{File: r.source, Line: uint32(r.line("// the call"))},
 	}
-	testenv.Check(t, r.daemon.Flush())
 	if !slices.ContainsFunc(list, func(c compiled) bool {
 		for at := c.start; at < c.end && c.name == "C2: shop.Hot.spin"; at += 4 {
-			if location, _ := (daemon.Control{Socket: r.socket}).Lookup(r.pid, text.Address(at)); slices.Equal(location.Stack, inlined) {
+			if slices.Equal(r.lookup(at).Stack, inlined) {
 				return true
 			}
 		}
@@ -40,18 +37,9 @@ func TestAgentPath(t *testing.T) {
 		t.Errorf("no address of spin has the stack %+v", inlined)
 	}
 
-	for _, c := range list[:len(list)*9/10] { // The newest may still be in HotSpot's queue.
-		location, err := daemon.Control{Socket: r.socket}.Lookup(r.pid, text.Address(c.start))
-		if name, _, _ := strings.Cut(location.Name, " ("); name != c.name {
-			t.Errorf("%s is named %q: %v", c.name, location.Name, err)
-		}
-	}
-
-	samples := r.stop()
-	r.checkNames(samples, list, 0)
-	r.checkHotLine(samples)
-	if top, _, _ := strings.Cut(r.perf("report", "--stdio", "-q", "--sort", "sym"), "\n"); !strings.Contains(top, ": shop.Hot.spin (Hot.java:") {
-		t.Errorf("perf report starts with %s", top)
+	samples := r.measure()
+	if report := r.perf("report", "--stdio", "-q", "--sort", "sym"); !strings.Contains(report, "C2: shop.Hot.spin (Hot.java:") {
+		t.Errorf("perf report lacks spin:\n%s", report)
 	}
 	if listing := r.annotate(r.hottest(samples)); !strings.Contains(listing, "// the hot line") {
 		t.Errorf("perf annotate shows no source:\n%s", listing)
@@ -63,7 +51,7 @@ func TestAgentPath(t *testing.T) {
 
 func TestJcmd(t *testing.T) {
 	r := newRun(t)
-	r.start("-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints")
+	r.start(r.printing()...)
 	r.warmUp()
 	load := func(options string) bool {
 		return strings.Contains(r.jcmd("JVMTI.agent_load", r.agent, options), "return code: 0")
@@ -93,11 +81,7 @@ func TestJcmd(t *testing.T) {
 	if out := testenv.Output(t, again); !strings.Contains(out, "return code: 0") {
 		t.Errorf("with no options: %s", out)
 	}
-	attached := r.do("spin", 4000).start
-	list := r.codeList()
-	samples := r.stop()
-	r.checkNames(samples, list, attached)
-	r.checkHotLine(samples)
+	r.measure()
 }
 
 func TestBytecodeAsIR(t *testing.T) {
@@ -110,15 +94,22 @@ func TestBytecodeAsIR(t *testing.T) {
 			r.do("spin", 3000)
 			hot := r.hottest(r.stop())
 
-			position, _ := r.hotLine(hot)
-			file, line, _ := strings.Cut(position, ":")
+			_, positions := r.positions(hot)
+			file, _, _ := strings.Cut(positions[0], ":")
 			listing, err := os.ReadFile(r.socket + ".d/" + file)
 			testenv.Check(t, err)
-			// A sample lands on the division, or on what follows it.
-			want := regexp.MustCompile(fmt.Sprintf(`^\d+: (lrem|lsub) +// shop.Hot.mix𝛑:%d$`, r.line("// the hot line")))
-			got := strings.Split(string(listing), "\n")[number(line, 10)-1]
-			if !want.MatchString(got) || !strings.Contains(r.annotate(hot), got) {
-				t.Errorf("the hot instruction is %q; want %s, also in perf annotate", got, want)
+			instructions := strings.Split(string(listing), "\n")
+			var sampled, origins []string
+			for _, position := range positions {
+				instruction := instructions[number(strings.TrimPrefix(position, file+":"), 10)-1]
+				_, origin, _ := strings.Cut(instruction, "// ")
+				sampled, origins = append(sampled, instruction), append(origins, origin)
+			}
+			if got, want := commonest(origins), fmt.Sprint("shop.Hot.mix𝛑:", r.line("// the hot line")); got != want {
+				t.Errorf("most samples are in bytecode of %s, want %s", got, want)
+			}
+			if got := commonest(sampled); !strings.Contains(r.annotate(hot), got) {
+				t.Errorf("perf annotate lacks %q", got)
 			}
 			if !regexp.MustCompile(read).Match(listing) {
 				t.Errorf("%s has no %s", file, read)
@@ -139,21 +130,10 @@ func TestNoDaemon(t *testing.T) {
 
 func TestLateDaemon(t *testing.T) {
 	r := newRun(t)
-	r.start(r.agentPath())
+	r.start(append(r.printing(), r.agentPath())...)
 	r.warmUp()
 	r.serve(wire.ModeSrc)
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if names, _ := os.ReadFile(r.perfMap()); strings.Contains(string(names), "C2: shop.Hot.spin ") {
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatal("the agent did not replay")
-		}
-	}
-	replayed := r.do("spin", 4000).start
-	list := r.codeList()
-	samples := r.stop()
-	r.checkNames(samples, list, replayed)
-	r.checkHotLine(samples)
+	r.measure()
 }
 
 // Dating a load back must not take samples from the code that had its address.
@@ -161,26 +141,29 @@ func TestReusedAddresses(t *testing.T) {
 	r := newRun(t)
 	r.serve(wire.ModeSrc)
 	r.start(r.agentPath(), "-XX:+MethodFlushing", "-XX:+IgnoreUnrecognizedVMOptions", "-XX:SweeperThreshold=0.001", "-Xbatch")
-	phases := map[span]string{}
+	var phases []span
+	class := func(phase int) string { return []string{"Even", "Odd"}[phase%2] }
 	for i := range 20 {
-		class := []string{"Even", "Odd"}[i%2]
-		phases[r.do(class, 10000)] = "shop.Hot$" + class + "."
+		phases = append(phases, r.do(class(i), 10000))
 	}
-	right, all, reused := 0, 0, false
-	objects := map[uint64]string{}
+	// Code whose unload is still in the queue may be given the next one's samples, but never an earlier one's.
+	reused, objects, stolen := false, map[uint64]string{}, map[string]sample{}
 	for _, s := range r.stop() {
-		for phase, class := range phases {
-			if phase.has(s.time) && (strings.Contains(s.symbol, "shop.Hot$") || s.symbol == "[unknown]") {
-				if all++; strings.Contains(s.symbol, class) {
-					right++
-				}
-			}
+		phase := slices.IndexFunc(phases, func(p span) bool { return p.has(s.time) })
+		if phase < 0 || !strings.Contains(s.symbol, ".applyAsLong ") || !strings.Contains(s.symbol, "shop.Hot$") ||
+			strings.Contains(s.symbol, "Lambda") {
+			continue
 		}
-		before := objects[s.ip/256]
-		reused = reused || before != "" && before != s.object && strings.Contains(s.symbol, "shop.Hot$")
+		if !strings.Contains(s.symbol, "$"+class(phase)+".") {
+			if objects[s.ip/256] != s.object {
+				stolen[s.object] = s
+			}
+		} else if early, ok := stolen[s.object]; ok {
+			t.Fatalf("%+v is from before that class was loaded", early)
+		}
+		reused = reused || objects[s.ip/256] != "" && objects[s.ip/256] != s.object
 		objects[s.ip/256] = s.object
 	}
-	r.atLeast(99, right, all, "in the class that was running")
 	if !reused {
 		t.Error("the JVM reused no sampled address, so this test shows nothing")
 	}

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/testenv"
@@ -26,6 +27,9 @@ var (
 	classes     string
 	compileOnce sync.Once
 )
+
+// kotlin has a class with a line map.
+var kotlin = filepath.Join(testenv.Root(), "internal/runtimes/hotspot/testdata/kotlin")
 
 func TestMain(m *testing.M) {
 	var err error
@@ -78,7 +82,7 @@ func (r *run) serve(mode wire.Mode) {
 func (r *run) start(flags ...string) {
 	args := []string{"record", "-q", "-k", "mono", "-e", "cpu-clock:u", "-B", "-N", "-o", r.dir + "/perf.data", "--",
 		testenv.Tool(r, "java"), "-XX:+UseSerialGC", "-XX:-MethodFlushing", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,shop.Hot::spin"}
-	r.cmd = exec.Command(testenv.Tool(r, "perf"), slices.Concat(args, flags, []string{"-cp", classes, "shop.Hot"})...)
+	r.cmd = exec.Command(testenv.Tool(r, "perf"), slices.Concat(args, flags, []string{"-cp", classes + ":" + kotlin, "shop.Hot"})...)
 	r.cmd.Stderr = &r.stderr
 	var err error
 	r.stdin, err = r.cmd.StdinPipe()
@@ -194,35 +198,42 @@ func (r *run) perf(command string, args ...string) string {
 	return testenv.Run(r, "perf", append([]string{command, "-i", r.dir + "/perf.jit.data"}, args...)...)
 }
 
-// atLeast checks a share of samples.
-func (r *run) atLeast(percent, right, all int, what string) {
-	r.Helper()
-	r.Logf("%s: %d of %d samples", what, right, all)
-	if all < 50 || right*100 < all*percent {
-		r.Errorf("%s: %d of %d samples, want %d%% of at least 50", what, right, all, percent)
+// awaitEvents returns once the daemon has heard of the listed methods, by the names that the JVM gives them.
+func (r *run) awaitEvents(list []compiled) {
+	deadline := time.Now().Add(time.Minute)
+	for _, c := range list {
+		for !strings.HasPrefix(r.lookup(c.start).Name+" (", c.name+" (") {
+			if time.Sleep(10 * time.Millisecond); time.Now().After(deadline) {
+				r.Fatalf("%s is named %q", c.name, r.lookup(c.start).Name)
+			}
+		}
 	}
 }
 
-// checkNames holds the samples from a time on to the JVM's own list of its code.
-func (r *run) checkNames(samples []sample, list []compiled, from uint64) {
+// measure spins once the agent has told of all code, and holds each sample to the JVM's own lists.
+func (r *run) measure() []sample {
 	r.Helper()
-	right, all := 0, 0
+	old := r.codeList()
+	r.awaitEvents(old)
+	during := r.do("spin", 4000)
+	list := r.codeList()
+	r.awaitEvents(list)
+	samples := r.stop()
 	for _, s := range samples {
-		if s.time < from {
-			continue
-		}
 		name, _, _ := strings.Cut(s.symbol, " (")
-		ok := strings.HasPrefix(name, "Stub: ") || name == "Interpreter: bytecode"
-		if i := slices.IndexFunc(list, func(c compiled) bool { return c.has(s.ip) }); i >= 0 {
-			ok = name == list[i].name
-		}
-		if all++; ok {
-			right++
-		} else {
-			r.Logf("wrong: %+v", s)
+		has := func(c compiled) bool { return c.has(s.ip) }
+		i := slices.IndexFunc(list, has)
+		switch {
+		case name == "[unknown]" && (!during.has(s.time) || i >= 0 && !slices.ContainsFunc(old, has)):
+			// It ran before its event came.
+		case i >= 0 && name != list[i].name:
+			r.Errorf("%+v is in %s", s, list[i].name)
+		case i < 0 && during.has(s.time) && !strings.HasPrefix(name, "Stub: ") && name != "Interpreter: bytecode":
+			r.Errorf("%+v is in no method", s)
 		}
 	}
-	r.atLeast(99, right, all, "rightly named")
+	r.checkLines(samples)
+	return samples
 }
 
 // hottest returns the hottest compilation of spin.
@@ -238,20 +249,6 @@ func (r *run) hottest(samples []sample) (best sample) {
 	return best
 }
 
-// hotLine returns the file:line with most of that compilation's samples, and its percentage.
-func (r *run) hotLine(hot sample) (best string, percent int) {
-	counts, all := map[string]int{}, 0
-	for _, word := range strings.Fields(r.perf("script", "-F", "ip,srcline", "--dsos", filepath.Base(hot.object))) {
-		if strings.Contains(word, ":") {
-			all++
-			if counts[word]++; counts[word] > counts[best] {
-				best = word
-			}
-		}
-	}
-	return best, 100 * counts[best] / max(all, 1)
-}
-
 func (r *run) annotate(hot sample) string {
 	return r.perf("annotate", "--stdio", "--dsos", filepath.Base(hot.object), "-s", hot.symbol)
 }
@@ -262,14 +259,4 @@ func (r *run) line(text string) int {
 	testenv.Check(r, err)
 	before, _, _ := bytes.Cut(source, []byte(text))
 	return bytes.Count(before, []byte("\n")) + 1
-}
-
-func (r *run) checkHotLine(samples []sample) {
-	r.Helper()
-	want := fmt.Sprint("Hot.java:", r.line("// the hot line"))
-	got, share := r.hotLine(r.hottest(samples))
-	r.Logf("%s has %d%%", got, share)
-	if got != want || share < 80 {
-		r.Errorf("the hot line is %s with %d%%, want %s", got, share, want)
-	}
 }

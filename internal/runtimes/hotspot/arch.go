@@ -67,7 +67,7 @@ func (a risc) methodRule(b *liveBlob, pc uint64, interrupted bool, body rule) ru
 	if !interrupted {
 		return body
 	}
-	if pc >= b.stubs || b.osr && pc-b.entry < prologue || !b.osr && pc < b.complete {
+	if b.osr && pc-b.entry < prologue || !b.osr && pc < b.complete {
 		return rule{}
 	}
 	code := record(b.code[pc-b.begin:])

@@ -2,6 +2,7 @@ package hotspot
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/perfspewd/perfspewd/debuginfo"
@@ -123,22 +124,15 @@ func (w *walker) announceBytecode(m *liveMethod) {
 // nameCode announces the code at an address unless the dump has it. There may
 // be no agent; and the agent hears of code from a queue, late or never.
 func (w *walker) nameCode(b *liveBlob, pc uint64) {
-	announce := func(name string, begin, end uint64, lines debuginfo.Table) {
-		w.Announce(&wire.Function{
-			Time: w.now, Addr: begin, Size: uint32(end - begin), Name: name, Lines: lines,
-			Code: b.code[begin-b.begin : end-b.begin],
-		})
+	announce := func(name string, lines debuginfo.Table) {
+		w.Announce(&wire.Function{Time: w.now, Addr: b.begin, Size: uint32(len(b.code)), Code: b.code, Name: name, Lines: lines})
 	}
 	switch {
 	case b.method == 0:
 		// The agent knows the stubs within a blob apart.
 		name, known := w.codeName(w.reader(), b.blob, nil), w.NameAt(pc, w.now)
-		if name != "" && known != name && !isStubName(known) {
-			announce(name, b.begin, b.end, debuginfo.Table{})
-		}
-	case pc >= b.stubs:
-		if w.NameAt(pc, w.now) != methodStubsName {
-			announce(methodStubsName, b.stubs, b.end, debuginfo.Table{})
+		if name != "" && known != name && !strings.HasPrefix(known, "Stub: ") {
+			announce(name, debuginfo.Table{})
 		}
 	case !b.named:
 		b.named = true
@@ -155,6 +149,6 @@ func (w *walker) nameCode(b *liveBlob, pc uint64) {
 				return nil
 			})
 		}
-		announce(b.compiledName(m.method), b.begin, b.stubs, lines)
+		announce(b.compiledName(m.method), lines)
 	}
 }

@@ -143,6 +143,13 @@ func (w *walker) caller(s *unwind.Stack, b *liveBlob, at *site, f unwind.Frame, 
 		return w.interpreterCaller(s, at, f)
 	case b.kind == compiled && whole:
 		return b.sizedFrame().apply(s, f)
+	case b.kind == compiled && f.Interrupted && at.pc >= b.stubs:
+		// The method calls the interpreter through a stub of its own. Its handlers are left alone.
+		inner, result := w.arch.frameless.apply(s, f)
+		if result != found || !b.has(inner.PC) {
+			return f, lost
+		}
+		return b.sizedFrame().apply(s, inner)
 	case b.kind == adapter && f.Interrupted:
 		return w.movingCaller(s, f, true)
 	case f.PC == w.entryReturn:

@@ -64,13 +64,14 @@ func (vm *VM) readClass(r *reader, id methodID, known classes) *class {
 		return c
 	}
 	c, holder := &class{name: className(vm.readSymbol(r, id.classSymbol))}, r.u64(id.pool+vm.poolHolder)
-	index := id.pool + vm.sourceIndex
+	pool := r.u64(holder + vm.classPool) // A method that the JVM made up has another.
+	index := pool + vm.sourceIndex
 	if vm.sourceIndex == absent { // before JDK 15
 		index = holder + vm.structs["InstanceKlass::_source_file_name_index"]
 	}
 	if index = r.u16(index); index != 0 {
 		folder, _ := path.Split(c.name)
-		c.source = folder + vm.readSymbol(r, vm.constant(r, id.pool, index))
+		c.source = folder + vm.readSymbol(r, vm.constant(r, pool, index))
 		c.lines = parseSourceMap(r.cString(r.u64(holder+vm.classSourceMap), maxRead))
 	}
 	if r.err == nil {

@@ -95,7 +95,7 @@ type layout struct {
 	constMethod, constMethodSize, constants, methodSize          uint64
 	methodFlags, bytecodeSize, nameIndex                         uint64
 	poolSize, poolHolder, sourceIndex, className, classSourceMap uint64
-	symbolLength, symbolBody                                     uint64
+	classPool, symbolLength, symbolBody                          uint64
 
 	// JDK 9 to 22 have pointers where the others have offsets from the blob's start.
 	blobName, blobSize, frameSize, frameComplete    uint64
@@ -154,6 +154,7 @@ func (s structs) layout(r *reader) (l *layout, err error) {
 		poolSize: need("ConstantPool"), poolHolder: need("ConstantPool::_pool_holder"),
 		sourceIndex: s.find("ConstantPool::_source_file_name_index"),
 		className:   need("Klass::_name"), classSourceMap: need("InstanceKlass::_source_debug_extension"),
+		classPool:    need("InstanceKlass::_constants"),
 		symbolLength: need("Symbol::_length"), symbolBody: need("Symbol::_body", "Symbol::_body[0]"),
 
 		blobName: need("CodeBlob::_name"), blobSize: need("CodeBlob::_size"),

@@ -132,7 +132,7 @@ func (w *walker) readObjects() *objects {
 
 // fieldOffset returns where an object of a class has a field (fieldInfo.hpp).
 func (vm *VM) fieldOffset(r *reader, class uint64, name string) uint64 {
-	pool := r.u64(class + vm.structs["InstanceKlass::_constants"])
+	pool := r.u64(class + vm.classPool)
 	is := func(index uint64) bool { return vm.readSymbol(r, vm.constant(r, pool, index)) == name }
 	if field, ok := vm.structs["InstanceKlass::_fields"]; ok { // before JDK 21
 		const size, nameAt, offsetAt, tagBits = 12, 2, 8, 2

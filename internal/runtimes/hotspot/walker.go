@@ -6,15 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/perfspewd/perfspewd/internal/addrspace/unwind"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
-
-const methodStubsName = "Stub: calls and exceptions of a compiled method"
-
-func isStubName(name string) bool { return strings.HasPrefix(name, "Stub: ") }
 
 type blobRange = perfmap.Range[*liveBlob]
 

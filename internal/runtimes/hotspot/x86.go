@@ -124,9 +124,6 @@ func (a x86) methodRule(b *liveBlob, pc uint64, interrupted bool, body rule) rul
 			return r
 		}
 	}
-	if pc >= b.stubs {
-		return x86Entry().returned()
-	}
 	return a.ahead(b, pc, 8, body)
 }
 

@@ -57,6 +57,9 @@ public class Hot {
             long start = System.nanoTime(), calls = Long.parseLong(words[1]);
             if (words[0].equals("spin")) {
                 repeat(Hot::spin, calls);
+            } else if (words[0].equals("kotlin")) {
+                var spin = Class.forName("shop.MainKt").getMethod("spin", long.class, long.class);
+                for (int i = 0; i < calls; i++) spin.invoke(null, 1L, modulus);
             } else {
                 runOnce(words[0], calls);
                 System.gc();
