@@ -51,6 +51,7 @@ input, output, signals and exit status. Lost records make the status 1.`,
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // What follows the command's name is the command's.
 	flags.StringVarP(&f.Dir, "output", "o", "perfspewd-profile", "write the bundle to `DIR`, in place of an earlier one")
+	flags.BoolVar(&f.Append, "append", false, "add one more run to the bundle, for diff to learn how runs vary")
 	flags.IntVarP(&f.pid, "pid", "p", 0, "record the running process `PID`")
 	flags.DurationVar(&f.duration, "duration", 0, "with -p, stop after this `TIME` (default: at Ctrl-C, or when the process exits)")
 	flags.Var(&f.maxUnnamed, "max-unnamed", "exit 1 if more than `PERCENT` of the samples have no name")

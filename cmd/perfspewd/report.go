@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/profile/report"
 	"github.com/perfspewd/perfspewd/internal/record"
@@ -87,7 +86,7 @@ func (f *reportFlags) load(path string, output bool) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, p, err := openBundle(result.Bundle.Dir)
+	b, p, err := bundle.Load(result.Bundle.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +94,7 @@ func (f *reportFlags) load(path string, output bool) (*report.Report, error) {
 }
 
 func (f *reportFlags) rewrite() (*report.Report, error) {
-	b, p, err := openBundle(f.Dir)
+	b, p, err := bundle.Load(f.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -112,15 +111,6 @@ func (f *reportFlags) rewrite() (*report.Report, error) {
 	}
 	b.Title, b.NoSources = cmp.Or(f.Title, b.Title), b.NoSources || f.NoSources
 	return report.New(b, p), nil
-}
-
-func openBundle(dir string) (*bundle.Bundle, *profile.Profile, error) {
-	b, err := bundle.Open(dir)
-	if err != nil {
-		return nil, nil, err
-	}
-	p, err := b.Profile()
-	return b, p, err
 }
 
 func printBundlePaths(w io.Writer, dir string) {

@@ -26,6 +26,9 @@ type builder struct {
 	dumpDirs []string                                     // Where else dumps may lie.
 	explain  func(*profile.Profile, *addrspace.Recording) // If set, it warns of what the profile lacks.
 
+	run     bundle.Run     // As far as it was measured beside the samples.
+	earlier *bundle.Bundle // The bundle that this run is added to, if any.
+
 	binaries addrspace.Binaries
 	unwinder *addrspace.Unwinder // Nil unless this process wrote the raw recording.
 	counts   perfdata.Compacted
@@ -44,6 +47,12 @@ func (b *builder) begin() error {
 		return fmt.Errorf("%w; move that away, or choose another folder with -o", err)
 	}
 	b.bundle.Arch, b.bundle.Writer = runtime.GOARCH, b.Version
+	if b.Append {
+		if b.earlier, err = b.bundle.AddRun(); err != nil && !errors.Is(err, bundle.ErrNotBundle) && !errors.Is(err, bundle.ErrUnfinished) {
+			b.end()
+			return err
+		}
+	}
 	return nil
 }
 
@@ -128,10 +137,12 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 	if b.explain != nil {
 		b.explain(p, recording)
 	}
+	if p, err = b.addRun(p); err != nil {
+		return nil, err
+	}
 	result := &Result{Report: report.New(b.bundle.Bundle, p)}
 	totals := result.Report.Sums()
 	b.bundle.Event, b.bundle.Samples, b.bundle.NamedPercent = p.Event, totals.All.Count, totals.Named.Percent(totals.All)
-
 	err = b.bundle.WithRoom(func() error {
 		written := make(chan error, 1)
 		go func() { written <- b.bundle.Write(bundle.ProfileFile, result.Report.Judge().WritePprof) }()
@@ -143,7 +154,7 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 
 	warnings := len(b.bundle.Warnings)
 	if err := b.writePerfData(); err != nil {
-		os.Remove(b.bundle.Path(bundle.PerfDataFile))
+		os.Remove(b.bundle.Path(b.bundle.PerfData()))
 		b.warn("the bundle has no perf.data: %v", err)
 	}
 	b.findSampled()
@@ -157,7 +168,7 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 }
 
 func (b *builder) writePerfData() error {
-	_, err := b.usage.Write(inject.Target{Output: b.bundle.Path(bundle.PerfDataFile),
+	_, err := b.usage.Write(inject.Target{Output: b.bundle.Path(b.bundle.PerfData()),
 		ObjectDir: b.bundle.Path(b.bundle.JIT), ObjectPrefix: b.bundle.JIT, SourcePath: b.sources.place})
 	return err
 }

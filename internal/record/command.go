@@ -58,6 +58,7 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 	// The gate's time counts as the command's. It is less than ours so far, as it is the same program.
 	var ours unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_SELF, &ours) // Only wrong arguments fail.
+	began := time.Now()
 	command.release()
 
 	ended := make(chan int, 1)
@@ -76,7 +77,9 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 			return result, <-ended, err
 		}
 	}
-	s.bundle.ExitStatus, s.userTime = &status, command.cmd.ProcessState.UserTime()-time.Duration(ours.Utime.Nano())
+	used := command.cmd.ProcessState
+	s.bundle.ExitStatus, s.userTime = &status, used.UserTime()-time.Duration(ours.Utime.Nano())
+	s.run.WallSeconds, s.run.CPUSeconds = time.Since(began).Seconds(), (used.UserTime() + used.SystemTime()).Seconds()
 	result, err = s.finish(s.collectOwn)
 	return result, status, err
 }

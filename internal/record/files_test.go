@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
@@ -246,4 +247,26 @@ func TestSourceJar(t *testing.T) {
 	j.record(0, "--source", "../repository/hot/1.0/hot-1.0-sources.jar", "java", "Hot", "300")
 	testenv.Contains(t, j.read("out/report.html"), line)
 	testenv.Contains(t, j.shell(1, "perfspewd record -o out --source hot.c touch ran"), "a folder or a source jar")
+}
+
+func TestAppend(t *testing.T) {
+	j := newJob(t).asPlainUser()
+	j.shell(0, `perfspewd record --append -o out --title thrice node hot.js briefly
+		perfspewd record --append -o out sleep 0.3`)
+	testenv.Contains(t, j.read("out/report.html"), hotLine, "thrice")
+	j.write("hot.js", j.read("hot.js")+"\n", 0o644)
+	testenv.Contains(t, j.shell(0, "perfspewd record --append -o out node hot.js briefly"), "src/hot.js changed between the runs")
+	testenv.Contains(t, j.output("sh", "-c", "cd out; perf report --stdio -i jit/run-3/perf.data"), "hot.js")
+
+	b, p, err := bundle.Load(filepath.Join(j.dir, "out"))
+	testenv.Check(t, err)
+	if len(b.Runs) != 3 || p.Runs() != 3 || b.Samples != p.Sum().All.Count {
+		t.Fatalf("the profile has %d runs, and the manifest %+v", p.Runs(), b.Runs)
+	}
+	if sleep := b.Runs[1]; sleep.WallSeconds < 0.3 || sleep.CPUSeconds <= 0 || sleep.CPUSeconds >= b.Runs[0].CPUSeconds {
+		t.Errorf("the runs are %+v", b.Runs)
+	}
+	j.shell(0, "perfspewd record --append -o out --no-sources true; perfspewd record --append -o out node hot.js briefly")
+	j.checkAbsent("out", hotLine, "")
+	j.shell(0, "perfspewd record -o out true; test ! -e out/jit/run-2")
 }

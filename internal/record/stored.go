@@ -51,6 +51,12 @@ func Resume(options Options) (*Result, error) {
 		return nil, err
 	}
 	defer b.end()
+	if b.bundle.JIT != bundle.JITDir {
+		var err error
+		if b.earlier, err = b.bundle.AddRun(); err != nil {
+			return nil, err
+		}
+	}
 	if raw, err := os.Stat(b.bundle.Raw()); err == nil && b.bundle.Seconds == 0 {
 		b.bundle.Seconds = max(0, raw.ModTime().Sub(b.bundle.Start).Seconds())
 		b.warn("record was killed, and the profile ends there")

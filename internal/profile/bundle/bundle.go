@@ -70,7 +70,10 @@ func Open(dir string) (*Bundle, error) {
 	case b.Version < 1:
 		return nil, fmt.Errorf("%s is %w: its %s is another program's", dir, ErrNotBundle, ManifestFile)
 	}
-	b.Command = Redact(b.Command) // Version 1 holds every word.
+	if b.Version == 1 {
+		b.Command = Redact(b.Command)
+		b.Runs = []Run{{Start: b.Start, WallSeconds: b.Seconds, ExitStatus: b.ExitStatus}}
+	}
 	return b, nil
 }
 
@@ -86,16 +89,25 @@ func (b *Bundle) Profile() (*profile.Profile, error) {
 	return p, err
 }
 
-// LoadProfile reads the samples of a bundle, or a pprof file such as merged shards.
-func LoadProfile(path string) (*profile.Profile, error) {
+// Load reads a bundle and its samples. Of a pprof file, such as merged shards,
+// it makes a bundle that has nothing else.
+func Load(path string) (*Bundle, *profile.Profile, error) {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
-		return readProfile(path)
+		p, err := readProfile(path)
+		return &Bundle{Dir: path}, p, err
 	}
 	b, err := Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return b.Profile()
+	p, err := b.Profile()
+	return b, p, err
+}
+
+// LoadProfile is Load for the samples alone.
+func LoadProfile(path string) (*profile.Profile, error) {
+	_, p, err := Load(path)
+	return p, err
 }
 
 func readProfile(path string) (*profile.Profile, error) {

@@ -140,7 +140,7 @@ func FuzzOpen(f *testing.F) {
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, manifest []byte) {
 		testenv.Check(t, os.WriteFile(filepath.Join(dir, ManifestFile), manifest, 0o644))
-		if b, err := Open(dir); err == nil && b.Title == "" && strings.Contains(b.Caption(), "://") {
+		if b, err := Open(dir); err == nil && b.Version == 1 && b.Title == "" && strings.Contains(b.Caption(), "://") {
 			t.Errorf("the caption is %q", b.Caption())
 		}
 	})

@@ -52,7 +52,7 @@ func (d *Draft) Commit() (*Bundle, error) {
 		}
 	}
 	d.held, d.made = false, nil
-	if d.earlier == nil { // Killed recordings are earlier ones too.
+	if d.earlier == nil || exists(d.Raw()) { // Killed recordings are earlier ones too.
 		for _, draft := range drafts(d.Home()) {
 			os.RemoveAll(draft)
 		}

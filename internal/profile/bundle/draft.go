@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -202,6 +203,40 @@ func (d *Draft) Keep() (*Bundle, error) {
 	}
 	d.earlier = earlier
 	return earlier, nil
+}
+
+// AddRun is Keep for a draft that is to hold one more run, whose files get a folder of their own.
+func (d *Draft) AddRun() (*Bundle, error) {
+	earlier, err := d.Keep()
+	if err != nil {
+		return nil, err
+	}
+	d.JIT = fmt.Sprintf("%s/run-%d", JITDir, len(earlier.Runs)+1)
+	d.NoSources, d.Title = d.NoSources || earlier.NoSources, cmp.Or(d.Title, earlier.Title)
+	return earlier, os.MkdirAll(d.Path(d.JIT), 0o700)
+}
+
+// PerfData is the name of this run's perf.data.
+func (d *Draft) PerfData() string {
+	if d.JIT == JITDir {
+		return PerfDataFile
+	}
+	return d.JIT + "/" + PerfDataFile
+}
+
+// Changed returns a source file that differs from the kept bundle's copy, or "".
+func (d *Draft) Changed() string {
+	own, err := os.OpenRoot(d.Dir)
+	if err != nil {
+		return ""
+	}
+	defer own.Close()
+	for _, name := range slices.Sorted(maps.Keys(d.earlier.Files)) {
+		if now := fingerprint(own, name); isSource(name) && now != "" && now != d.earlier.Files[name] {
+			return name
+		}
+	}
+	return ""
 }
 
 // CheckNames refuses a destination in which something else has the name of one of our files.

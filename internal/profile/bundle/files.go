@@ -103,12 +103,14 @@ func filesIn(root *os.Root, dir string) (names []string) {
 	return names
 }
 
-// SourceFiles lists the files that a profile's lines are in.
+// SourceFiles lists the files that a profile's lines and JIT functions are in.
 func SourceFiles(p *profile.Profile) []string {
 	files := map[string]bool{}
 	for _, l := range p.Locations {
 		for _, frame := range l.Frames {
-			files[frame.File] = true
+			if files[frame.File] = true; frame.File == "" && l.JIT() {
+				files[frame.Function.Origin] = true
+			}
 		}
 	}
 	delete(files, "")

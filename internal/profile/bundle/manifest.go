@@ -39,11 +39,23 @@ type Manifest struct {
 	LostFunctions int64    `json:"lost_functions"` // By the JITs or the daemon.
 	Warnings      []string `json:"warnings,omitempty"`
 
+	// Runs are in the order of the profile's. Above, PID, Start and Seconds are the
+	// last one's, ExitStatus is the first failure, and the counts are sums.
+	Runs []Run `json:"runs"`
+
 	NoSources bool `json:"no_sources,omitempty"`
 	// Sources maps a file's name in the profile to its copy, where they differ.
 	Sources map[string]string `json:"sources,omitempty"`
 	// Files has the fingerprint of each other file that we wrote. Version 1 lists none.
 	Files map[string]string `json:"files,omitempty"`
+}
+
+// Run is one run of the job.
+type Run struct {
+	Start       time.Time `json:"start"`
+	WallSeconds float64   `json:"wall_seconds"`
+	CPUSeconds  float64   `json:"cpu_seconds"` // 0 if it is not known.
+	ExitStatus  *int      `json:"exit_status"` // Null if the job ran on.
 }
 
 // Losses says what the recording lacks, and how to avoid that.
