@@ -1,6 +1,7 @@
 package perfdata
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/perfspewd/perfspewd/internal/cursor"
 )
+
+// portableAttrSize is that of perf_event_attr from Linux 4.1 to 5.4.
+const portableAttrSize = unix.PERF_ATTR_SIZE_VER5
 
 // Budget is how many samples a recording keeps.
 const Budget = 500_000
@@ -91,6 +95,11 @@ type tally struct {
 func (f *File) compactHeaders() (*File, error) {
 	const deferFlags = 3 << 38
 	out := &File{features: f.features}
+	// A perf refuses attributes that are longer than its own, even if only by zeros.
+	size := len(f.Events[0].attr)
+	if !slices.ContainsFunc(f.Events, func(e *Event) bool { return len(bytes.TrimRight(e.attr, "\x00")) > portableAttrSize }) {
+		size = min(size, portableAttrSize)
+	}
 	for _, e := range f.Events {
 		if len(e.attr) < unix.PERF_ATTR_SIZE_VER3 || len(e.attr) != len(f.Events[0].attr) || len(e.attr)+len(e.ids) >= maxRecordSize-8 {
 			return nil, errors.New("the recording's events are older than Linux 3.7, or have too many counters")
@@ -99,7 +108,8 @@ func (f *File) compactHeaders() (*File, error) {
 		if e.chained() {
 			fields |= unix.PERF_SAMPLE_CALLCHAIN
 		}
-		attr := slices.Clone(e.attr)
+		attr := slices.Clone(e.attr[:size])
+		le.PutUint32(attr[4:], uint32(size))
 		le.PutUint64(attr[24:], fields)
 		le.PutUint64(attr[40:], e.flags&^(unix.PerfBitExcludeCallchainUser|deferFlags))
 		clear(attr[80:92]) // which registers, and how much stack
