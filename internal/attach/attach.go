@@ -2,7 +2,7 @@
 // what they tell debuggers and tracers.
 //
 // A finder follows the process tree and puts probes on each hook that it maps.
-// A writer turns the probes' events, and the code that was there before them,
+// A machine turns the probes' events, and the code that was there before them,
 // into functions for the daemon. Each has a goroutine, because the finder races
 // with JITs that are starting and must not wait for a large object.
 package attach
@@ -39,7 +39,7 @@ type Summary struct {
 	Hooks int
 	// Failed counts the errors that were logged: in probing, or in writing.
 	Failed int
-	// Functions counts those written, and Processes has the processes with any.
+	// Functions counts those that the dumps hold, and Processes has the processes with any.
 	Functions int
 	Processes []Process
 	// Skipped counts objects that were corrupt or unreadable.
@@ -60,6 +60,7 @@ type Session struct {
 	finder  *finder
 	writer  *writer
 	running sync.WaitGroup
+	summary Summary // the writer's, once it has stopped
 }
 
 // Start loads the BPF programs. Its error is one line, with the cause and the cure.
@@ -79,7 +80,7 @@ func Start(options Options) (*Session, error) {
 	s := &Session{writer: newWriter(probes)}
 	s.finder = newFinder(watcher, s.writer, options)
 	s.running.Go(s.finder.run)
-	s.running.Go(s.writer.run)
+	s.running.Go(func() { s.summary = s.writer.run() })
 	return s, nil
 }
 
@@ -108,11 +109,11 @@ func (s *Session) Done() <-chan struct{} { return s.finder.done }
 // Close removes the probes, and hands the last functions to the daemon.
 func (s *Session) Close() Summary {
 	s.finder.do(s.finder.stop)
-	s.writer.post(func() { s.writer.stopping = true })
+	s.writer.stop()
 	s.running.Wait()
 	s.finder.watcher.Close()
 	s.writer.probes.Close()
-	summary := s.writer.summary
+	summary := s.summary
 	summary.Hooks, summary.Failed = s.finder.hooks, summary.Failed+s.finder.failed
 	return summary
 }

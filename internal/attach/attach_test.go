@@ -72,13 +72,35 @@ func TestReplayAndFollow(t *testing.T) {
 	}
 }
 
+// The probe copies the code before its patch, and attach is stopped until after it.
 func TestCodeIsFinal(t *testing.T) {
-	target := ready(t, tinyJIT(t), "say ready wait add patched sleep 10 patch wait")
-	s := follow(t, target.pid, attach.Options{})
+	target := ready(t, tinyJIT(t), "say ready wait add patched patch say done wait")
+	tool, dir := startAttach(t, target.pid)
+	tool.stop()
 	target.release()
+	target.await("done")
+	testenv.Check(t, tool.Process.Signal(syscall.SIGCONT))
 	awaitName(t, target.pid, "patched")
-	if all := s.finish(target, target.pid); len(all) != 1 || all[0].Code[31] != 0x77 {
+	target.finish(0)
+	tool.finish(0)
+	if all := loads(t, dir, target.pid); len(all) != 1 || all[0].Code[31] != 0x77 {
 		t.Errorf("the patch is missing from %v", all)
+	}
+}
+
+func TestFullDisk(t *testing.T) {
+	target, dir := ready(t, tinyJIT(t), "say ready wait many 8 wait many 2000"), testenv.Dir(t)
+	testenv.Check(t, unix.Mount("none", dir, "tmpfs", 0, "size=32k"))
+	defer func() { testenv.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) }()
+	tool := start(t, perfspewd(t), "attach", "--dir", dir, strconv.Itoa(target.pid))
+	tool.await("attached")
+	target.release()
+	awaitName(t, target.pid, "f7")
+	target.finish(0)
+	output := tool.finish(1)
+	n := len(loads(t, dir, target.pid))
+	if expectText(t, output, fmt.Sprintf(": %d functions in ", n), "no space left"); n < 8 || n > 1000 {
+		t.Errorf("the dump has %d functions", n)
 	}
 }
 
@@ -176,7 +198,7 @@ func TestExitDuringReplay(t *testing.T) {
 	target, dir := ready(t, tinyJIT(t), fmt.Sprint("pad 512 many ", count, " say ready wait")), testenv.Dir(t)
 	tool := start(t, perfspewd(t), "attach", "--dir", dir, strconv.Itoa(target.pid))
 	eventually(t, "the dump", func() bool { return len(testenv.Dumps(dir)) > 0 })
-	testenv.Check(t, tool.Process.Signal(syscall.SIGSTOP))
+	tool.stop()
 	target.finish(0)
 	testenv.Check(t, tool.Process.Signal(syscall.SIGCONT))
 	output := tool.finish(0)
@@ -190,7 +212,7 @@ func TestExecDuringReplay(t *testing.T) {
 	target, dir := ready(t, tinyJIT(t), "pad 512 many 200000 say ready wait exec cat"), testenv.Dir(t)
 	tool := start(t, perfspewd(t), "attach", "--dir", dir, strconv.Itoa(target.pid))
 	eventually(t, "the dump", func() bool { return len(testenv.Dumps(dir)) > 0 })
-	testenv.Check(t, tool.Process.Signal(syscall.SIGSTOP))
+	tool.stop()
 	target.release()
 	eventually(t, "the exec", func() bool {
 		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", target.pid))
@@ -351,14 +373,15 @@ func TestOthersAreUntouchedAndKillingIsSafe(t *testing.T) {
 	}
 }
 
+// A process that waits for no timer is soon seen twice with the same count of context switches.
 func TestIdleCostsNothing(t *testing.T) {
 	target := ready(t, tinyJIT(t), "add f say ready wait")
 	tool, _ := startAttach(t, target.pid)
-	before := cpuTime(t, tool.pid)
-	time.Sleep(500 * time.Millisecond)
-	if used := cpuTime(t, tool.pid) - before; used > 0.05 {
-		t.Errorf("used %v s of CPU time", used)
-	}
+	eventually(t, "attach to stay asleep", func() bool {
+		before := activity(t, tool.pid)
+		time.Sleep(300 * time.Millisecond)
+		return activity(t, tool.pid) == before
+	})
 	target.finish(0)
 	tool.finish(0)
 }

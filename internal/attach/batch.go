@@ -1,12 +1,13 @@
 package attach
 
 import (
-	"cmp"
 	"errors"
+	"io"
 	"math"
-	"os"
 	"time"
+	"unsafe"
 
+	"github.com/perfspewd/perfspewd/debuginfo"
 	"github.com/perfspewd/perfspewd/internal/attach/object"
 	"github.com/perfspewd/perfspewd/internal/attach/probe"
 	"github.com/perfspewd/perfspewd/internal/wire"
@@ -26,51 +27,100 @@ const (
 	maxBlind = 1 << 20
 )
 
-var errFreed = errors.New("its code was freed before it could be read")
+// A batchState is how far a batch is on its way to the dump.
+type batchState int
+
+const (
+	watched    batchState = iota + 1 // Its code is read from time to time.
+	reading                          // Its code was just read, and counts if it is not removed by the next sync.
+	unverified                       // It may be gone, and waits for a list to tell.
+	frozen                           // What is at its addresses may be other code, so that is not read.
+	withdrawn                        // It was removed before it was written.
+	written
+	finished
+)
+
+// A batchEvent is something that happens to a batch.
+type batchEvent int
+
+const (
+	codeRead      batchEvent = iota
+	readConfirmed            // A sync has passed.
+	questioned               // Its removal may have been missed, and a list is on its way.
+	doubted                  // It is not to be read again, unless a list has it.
+	relisted                 // A list shows that it is still there.
+	removed
+	sent
+	batchEvents
+)
+
+// transitions has each change of state. An event that is not here changes nothing.
+var transitions = [...][batchEvents]batchState{
+	watched:    {codeRead: reading, questioned: unverified, doubted: frozen, removed: withdrawn, sent: written},
+	reading:    {readConfirmed: watched, questioned: unverified, doubted: frozen, removed: withdrawn},
+	unverified: {relisted: watched, doubted: frozen, removed: withdrawn, sent: written},
+	frozen:     {relisted: watched, removed: withdrawn, sent: written},
+	withdrawn:  {sent: finished},
+	written:    {removed: finished},
+	finished:   {},
+}
 
 // A batch is the functions of one announcement, from then until their removal.
 type batch struct {
-	source *source
+	state batchState
 	// identity tells an announcement that comes twice from a new one in its place.
 	identity uint64
 	// loaded stamps the functions; born is where their age counts from.
-	loaded, born uint64
-	removed      uint64 // 0 while it is registered
+	loaded, born, removedAt uint64
 	// listed marks a batch that comes from a list, and recovered one of those
 	// that stands for a dropped event.
 	listed, recovered bool
 
 	functions []object.Function
 	size      int
-	// memory is nil if what is there now may not be this batch's code.
-	memory *os.File
 	// snapshot is what the probe copied. code has been read later, and
 	// unconfirmed not yet been shown to be from before the removal.
 	snapshot          probe.Span
 	code, unconfirmed [][]byte
 	readErr           error
-	justRead          bool
 	due               uint64
 
-	// written is what a removal has to unload.
-	written []uint64
+	// addrs is what a removal has to unload.
+	addrs []uint64
 }
 
-func (b *batch) read(caches map[*os.File]*object.Cache) {
-	if b.justRead = true; b.memory == nil || b.removed != 0 {
-		return
+// on reports whether an event changed the batch's state.
+func (b *batch) on(e batchEvent) bool {
+	next := transitions[b.state][e]
+	if next == 0 {
+		return false
 	}
-	if caches[b.memory] == nil {
-		caches[b.memory] = object.NewCache(b.memory)
+	if b.state == unverified { // its wait is over
+		b.due = 0
+	}
+	b.state = next
+	return true
+}
+
+func (b *batch) fill(functions []object.Function) {
+	b.functions, b.code, b.due = functions, make([][]byte, len(functions)), b.born+firstRead
+	for _, f := range functions {
+		b.size += 2*int(f.Size) + len(f.Name) + len(f.Lines.Entries)*int(unsafe.Sizeof(debuginfo.Entry{}))
+	}
+}
+
+func (b *batch) read(memory io.ReaderAt) {
+	if !b.on(codeRead) {
+		return
 	}
 	b.unconfirmed = make([][]byte, len(b.functions))
 	for i, f := range b.functions {
 		var err error
-		if b.unconfirmed[i], err = object.Read(caches[b.memory], f.Addr, f.Size); err != nil {
+		if b.unconfirmed[i], err = object.Read(memory, f.Addr, f.Size); err != nil {
 			b.readErr = err
 		}
 		if errors.Is(err, object.ErrGone) {
-			b.memory = nil
+			b.on(doubted)
 			return
 		}
 	}
@@ -78,26 +128,28 @@ func (b *batch) read(caches map[*os.File]*object.Cache) {
 
 // settle follows a sync, and reports whether the batch is ready to be written.
 func (b *batch) settle(now uint64, hurry bool) bool {
-	if b.removed != 0 || !b.justRead {
-		return b.removed != 0
-	}
-	if b.memory != nil {
-		for i, code := range b.unconfirmed {
+	fresh := b.unconfirmed
+	switch b.unconfirmed = nil; {
+	case b.on(readConfirmed):
+		for i, code := range fresh {
 			if code != nil {
 				b.code[i] = code
 			}
 		}
-	}
-	if b.unconfirmed, b.justRead = nil, false; hurry {
-		return true
+	case b.state == unverified:
+		b.due = b.born + linkTime
+		return hurry || b.due <= now
+	case b.state == frozen && (hurry || b.due <= now):
+	default:
+		return b.state == withdrawn
 	}
 	age := now - min(b.born, now)
 	if age < settleTime {
 		b.due = b.born + min(4*age, settleTime)
-		return false
+		return hurry
 	}
 	b.due = now + min(age, linkTime/8)
-	return age > linkTime || b.memory == nil || b.linked()
+	return hurry || age > linkTime || b.state == frozen || b.linked()
 }
 
 func (b *batch) linked() bool {
@@ -121,12 +173,8 @@ func (b *batch) bestCode(i int) []byte {
 	return f.Bytes
 }
 
-func (b *batch) write() {
-	s := b.source
-	if s.hasAgent() {
-		return
-	}
-	var blind uint64 // bytes of code that could not be read
+// take gives up the functions, and says how many bytes of their code could not be read.
+func (b *batch) take() (loads []*wire.Function, blind uint64) {
 	for i := range b.functions {
 		f, code := &b.functions[i], b.bestCode(i)
 		if code == nil {
@@ -134,31 +182,23 @@ func (b *batch) write() {
 				continue
 			}
 		}
-		if s.output.load(&wire.Function{
+		b.addrs = append(b.addrs, f.Addr)
+		loads = append(loads, &wire.Function{
 			Time: b.loaded, Addr: f.Addr, Size: uint32(f.Size), Name: f.Name, Code: code,
 			Lines: f.Lines, EHFrame: f.EHFrame, Replay: b.listed,
-		}) {
-			b.written = append(b.written, f.Addr)
-		}
+		})
 	}
-	switch cause := cmp.Or(b.readErr, errFreed); {
-	case blind == 0 || b.listed && s.leftByExec(cause):
-	case blind > maxBlind:
-		s.skip(b.functions[0].Addr, cause)
-	default:
-		s.warn("wrote zeros for the code of an object", b.functions[0].Addr, cause)
-	}
-	b.functions, b.code, b.unconfirmed, b.snapshot, b.memory = nil, nil, nil, probe.Span{}, nil
-	if b.removed != 0 {
-		b.remove(b.removed)
-	}
+	b.functions, b.code, b.snapshot = nil, nil, probe.Span{}
+	b.on(sent)
+	return loads, blind
 }
 
-// remove unloads the batch's functions, now or as soon as they are written.
-func (b *batch) remove(when uint64) {
-	b.removed = when
-	for _, addr := range b.written {
-		b.source.output.unload(wire.Unload{Time: when, Addr: addr})
+// unloads returns nothing until the batch is both written and removed.
+func (b *batch) unloads() (unloads []wire.Unload) {
+	if b.state == finished {
+		for _, addr := range b.addrs {
+			unloads = append(unloads, wire.Unload{Time: b.removedAt, Addr: addr})
+		}
 	}
-	b.written = nil
+	return unloads
 }

@@ -57,7 +57,7 @@ type process struct {
 	seen    map[mappingID][]place
 	probed  map[hookID]bool // false where that failed
 	sources map[hook.Kind]*source
-	output  *output
+	target  *target // It and the sources are the machine's, and here only name them in inputs.
 	isJIT   bool
 }
 
@@ -179,8 +179,8 @@ func (f *finder) process(pid int) *process {
 }
 
 func (f *finder) forget(pid int) {
-	if p := f.processes[pid]; p != nil && p.output != nil {
-		f.writer.post(func() { p.output.ended = true })
+	if p := f.processes[pid]; p != nil && p.target != nil {
+		f.writer.post(lostProcess{p.target})
 	}
 	delete(f.processes, pid)
 	if f.roots[pid] {
@@ -221,10 +221,10 @@ func (f *finder) scan(p *process) {
 		}
 	}
 	p.seen = seen
-	if f.SkipDumped && p.output != nil {
+	if f.SkipDumped && p.target != nil {
 		for _, m := range dumps {
 			if file, err := openMapped(p.pid, m); err == nil {
-				f.writer.post(func() { p.output.dumped.add(file) })
+				f.writer.post(foundDump{p.target, file})
 			}
 		}
 	}
@@ -242,9 +242,8 @@ func (f *finder) replay(p *process, s *source, places []place) {
 		f.fail(p, "cannot read the code that exists already", err)
 		return
 	}
-	since, settled := p.since, p.since == f.started
 	p.isJIT = true
-	f.writer.post(func() { s.mapped(memory, places, since, settled) })
+	f.writer.post(foundHooks{s, mapping{memory, places, p.since, p.since == f.started}})
 }
 
 // examine probes the hooks in a mapping.
@@ -277,7 +276,7 @@ func (f *finder) probe(p *process, file *os.File, id fileID, h hook.Hook) bool {
 	}
 	s, err := f.source(p, h.Kind)
 	if err == nil && h.Kind != hook.BareHotSpot {
-		err = f.writer.addProbe(s, fmt.Sprintf("/proc/self/fd/%d", file.Fd()), h)
+		err = f.writer.addProbe(s, fmt.Sprintf("/proc/self/fd/%d", file.Fd()), h, p.pid)
 	}
 	if p.probed[key] = err == nil; err != nil {
 		f.fail(p, "cannot follow "+h.Kind.String(), err)
@@ -286,20 +285,18 @@ func (f *finder) probe(p *process, file *os.File, id fileID, h hook.Hook) bool {
 }
 
 func (f *finder) source(p *process, kind hook.Kind) (*source, error) {
-	w := f.writer
-	if p.output == nil {
+	log := f.Log.With(zap.Int("pid", p.pid))
+	if p.target == nil {
 		feed, err := f.Daemon.Feed(p.pid)
 		if err != nil {
 			return nil, err
 		}
-		out := &output{pid: p.pid, feed: feed, log: f.Log.With(zap.Int("pid", p.pid))}
-		p.output = out
-		w.post(func() { w.outputs = append(w.outputs, out) })
+		p.target = newTarget(p.pid, feed, log)
+		f.writer.post(foundProcess{p.target})
 	}
 	if p.sources[kind] == nil {
-		s := newSource(w, p.output, kind)
-		p.sources[kind] = s
-		w.post(func() { w.sources = append(w.sources, s) })
+		p.sources[kind] = newSource(kind, log, func() bool { return exited(p.pid) })
+		f.writer.post(foundSource{p.target, p.sources[kind]})
 	}
 	return p.sources[kind], nil
 }

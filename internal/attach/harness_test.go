@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+	"golang.org/x/sys/unix"
 
 	"github.com/perfspewd/perfspewd/internal/attach"
 	"github.com/perfspewd/perfspewd/internal/daemon"
@@ -112,6 +113,13 @@ func (c *child) release() {
 	testenv.Check(c.t, err)
 }
 
+// stop returns once all of the child's threads are stopped.
+func (c *child) stop() {
+	c.t.Helper()
+	testenv.Check(c.t, c.Process.Signal(syscall.SIGSTOP))
+	testenv.Check(c.t, unix.Waitid(unix.P_PID, c.pid, nil, unix.WSTOPPED, nil))
+}
+
 // finish ends all waits, and returns all that was printed.
 func (c *child) finish(status int) string {
 	c.t.Helper()
@@ -185,6 +193,19 @@ func cpuTime(t *testing.T, pid int) float64 {
 	stat, err := p.Stat()
 	testenv.Check(t, err)
 	return stat.CPUTime()
+}
+
+// activity changes whenever a thread of a process runs.
+func activity(t *testing.T, pid int) (sum float64) {
+	t.Helper()
+	threads, err := procfs.AllThreads(pid)
+	testenv.Check(t, err)
+	for _, thread := range threads {
+		status, err := thread.NewStatus()
+		testenv.Check(t, err)
+		sum += float64(status.TotalCtxtSwitches())
+	}
+	return sum + cpuTime(t, pid)
 }
 
 // awaitName waits until a process's perf map has a function.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/perfspewd/perfspewd/internal/attach/object"
 	"github.com/perfspewd/perfspewd/internal/attach/probe"
 	"github.com/perfspewd/perfspewd/internal/runtimes/hotspot"
-	"github.com/perfspewd/perfspewd/internal/wire"
 )
 
 const (
@@ -40,6 +38,8 @@ type replayState struct {
 	mappedAt uint64
 	// settled means that the next list's code predates the session.
 	settled bool
+	// backlog holds until such code has all been listed. It makes up for no dropped event.
+	backlog bool
 
 	// listAt is when to read the list next. The last time ended at listEnd, and took listCost.
 	listAt, listEnd, listCost uint64
@@ -70,13 +70,27 @@ type unreadEntry struct {
 	order     int
 }
 
-// mapped tells the source where all its hooks are, whenever there is a new one.
-func (s *source) mapped(memory *os.File, places []place, since uint64, settled bool) {
+// A mapping is where a source's hooks are.
+type mapping struct {
+	memory memory
+	places []place
+	// since is the earliest time for the code that they have announced, and
+	// settled means that this code predates the session.
+	since   uint64
+	settled bool
+}
+
+// mapped takes new memory, as the process may have exec'd. The list that follows
+// shows which batches are in it.
+func (s *source) mapped(m mapping, now uint64) {
 	if s.memory != nil {
 		s.memory.Close()
 	}
-	s.memory, s.mappedAt, s.settled, s.failures = memory, wire.Now(), settled, 0
-	if s.places = places; s.kind != hook.GDB {
+	s.question()
+	places, since := m.places, m.since
+	s.backlog = m.settled && s.memory == nil || s.backlog
+	s.memory, s.mappedAt, s.settled, s.failures = m.memory, now, m.settled, 0
+	if s.places = places; s.isJVM() {
 		s.vm, s.polled = hotspot.New(func(name string) (uint64, bool) {
 			distance, ok := places[0].Data[name]
 			return places[0].addr + uint64(distance), ok
@@ -85,20 +99,24 @@ func (s *source) mapped(memory *os.File, places []place, since uint64, settled b
 	s.listAt, s.since = 0, since
 }
 
+// question stops the reading of all batches. Those that have no copy of their code wait for a list.
+func (s *source) question() {
+	for _, b := range s.waiting {
+		if b.snapshot.Data != nil || s.isJVM() {
+			b.on(doubted)
+		} else {
+			b.on(questioned)
+		}
+	}
+}
+
 func (s *source) requestList(since uint64) {
 	if s.listAt == never && s.memory != nil {
 		s.listAt, s.since = s.listEnd+listRest*s.listCost, since
 	}
 }
 
-// supersede forgets what was to be read for an entry that has a newer event.
-func (s *source) supersede(e *probe.Event) {
-	s.abandon(e.Entry)
-	if e.Action == probe.Unregister {
-		s.lastRemoval = max(s.lastRemoval, e.Time)
-	}
-}
-
+// abandon forgets what was to be read for an entry, which may be another object's by now.
 func (s *source) abandon(entry uint64) {
 	if s.unread[entry].announced != 0 {
 		s.incomplete++
@@ -107,7 +125,7 @@ func (s *source) abandon(entry uint64) {
 }
 
 // checkDrops makes up for new drops, of which none is older than since.
-func (s *source) checkDrops(since uint64) {
+func (s *source) checkDrops(since, now uint64) {
 	var drops probe.Drops
 	for _, p := range s.probes {
 		p.AddDrops(&drops)
@@ -116,15 +134,11 @@ func (s *source) checkDrops(since uint64) {
 		return
 	}
 	if drops.Removals != s.drops.Removals { // any batch may be the one that is gone
-		s.lastRemoval = wire.Now()
+		s.lastRemoval = now
 		for entry := range s.unread {
 			s.abandon(entry)
 		}
-		for _, b := range s.writer.waiting {
-			if b.source == s && b.snapshot.Data != nil {
-				b.memory = nil
-			}
-		}
+		s.question()
 	}
 	s.drops = drops
 	s.requestList(since)
@@ -139,46 +153,93 @@ func (s *source) pollDue() uint64 {
 	if s.vm == nil {
 		return never
 	}
-	return max(s.listEnd+pollRest*s.listCost, s.polled+min(max(s.polled, s.mappedAt)-s.mappedAt+retryDelay, maxPollInterval))
+	interval := min(max(s.polled, s.mappedAt)-s.mappedAt+retryDelay, maxPollInterval)
+	return max(s.listEnd+pollRest*s.listCost, s.polled+interval)
 }
 
-func (s *source) due() uint64 {
+func (s *source) replayDue() uint64 {
 	if len(s.unread) > 0 {
 		return 0
 	}
 	return min(s.listAt, s.pollDue())
 }
 
-// replay reads the list if that is due, and the objects that are still unread.
-func (s *source) replay() {
-	if s.hasAgent() {
-		return
-	}
-	now, closing := wire.Now(), s.output.closing
-	whole := s.listAt <= now || closing && s.listAt != never
-	if whole || s.pollDue() <= now || closing && s.vm != nil {
-		since := s.polled
-		if whole {
-			since, s.listAt = s.since, never
-		}
-		var err error
-		if s.vm != nil {
-			err, s.polled = s.listVM(whole || s.kind == hook.BareHotSpot, since), now
-		} else {
-			err = s.listObjects(since)
-		}
-		s.listEnd = wire.Now()
-		s.listCost = s.listEnd - now
-		s.retry(err, since)
-	}
-	s.readUnread(0)
+// A listing is one reading of a source's list: readList, a sync, acceptList, the
+// objects that it led to, and finishList.
+type listing struct {
+	start, since uint64
+	err          error
+	// absent has the batches that it lacks, if it is one that should have all.
+	absent map[uint64]*batch
+	// code is a JVM's. Without methods it is only what has no probe.
+	code    []hotspot.Code
+	methods bool
 }
 
-func (s *source) retry(err error, since uint64) {
-	s.settled, s.listErr = false, err
+// readList reads the list if that is due. At the last round, whatever is pending is due.
+func (s *source) readList(now uint64, last bool) (l *listing, due bool) {
+	whole := s.listAt <= now || last && s.listAt != never
+	if !whole && s.pollDue() > now && (!last || s.vm == nil) {
+		return nil, false
+	}
+	l = &listing{start: now, since: s.polled}
+	if whole {
+		l.since, s.listAt = s.since, never
+	}
+	if s.vm != nil {
+		l.methods, s.polled = whole || s.kind == hook.BareHotSpot, now
+		s.readVM(l)
+	} else if !s.isJVM() {
+		s.readEntries(l)
+	}
+	return l, true
+}
+
+func (s *source) readVM(l *listing) {
+	if l.code, l.err = s.vm.Code(object.NewCache(s.memory), l.methods); errors.Is(l.err, io.EOF) {
+		l.err = object.ErrGone
+	}
+	if l.methods {
+		l.absent = maps.Clone(s.known)
+		for _, f := range l.code {
+			delete(l.absent, f.Addr)
+		}
+	}
+}
+
+func (s *source) readEntries(l *listing) {
+	entries, err := s.entries()
+	l.absent, l.err = maps.Clone(s.known), err
+	for i, e := range entries {
+		delete(l.absent, e.Addr)
+		if _, announced := s.unread[e.Addr]; !announced {
+			s.unread[e.Addr] = unreadEntry{Entry: e, order: -i} // the newest comes first
+		}
+	}
+}
+
+// acceptList comes after the events, which have the better timestamps.
+func (s *source) acceptList(l *listing, now uint64) {
+	if !s.isJVM() && s.lastRemoval > l.start && !errors.Is(l.err, object.ErrGone) {
+		l.err = errChanging
+	}
+	if l.err == nil {
+		s.forget(l.absent)
+	}
+	for _, f := range l.code {
+		b := s.listed(l.since, now)
+		b.recovered = b.recovered && l.methods
+		s.addFunction(object.Function{Name: f.Name, Addr: f.Addr, Size: f.Size}, b)
+	}
+}
+
+// finishList plans another try, if one is needed.
+func (s *source) finishList(l *listing, now uint64) {
+	err, since := l.err, l.since
+	s.listEnd, s.listCost, s.settled, s.listErr = now, now-l.start, false, err
 	switch {
 	case err == nil:
-		s.failures = 0
+		s.failures, s.backlog = 0, s.backlog && s.listAt != never // Drops can cut a list short.
 	case errors.Is(err, object.ErrGone):
 		s.vm, s.listErr = nil, nil
 	case s.failures < listTries-1:
@@ -195,60 +256,19 @@ var errChanging = errors.New("the list changed while it was read")
 
 func (s *source) reportListError() {
 	if s.listErr != nil && !errors.Is(s.listErr, errChanging) {
-		s.output.log.Warn("cannot read all of the list of existing code", zap.Error(s.listErr))
+		s.log.Warn("cannot read all of the list of existing code", zap.Error(s.listErr))
 	}
 	s.listErr = nil
 }
 
 // listed returns a batch for code that a list shows to have existed by now.
-func (s *source) listed(since uint64) *batch {
-	b := &batch{loaded: max(since, s.lastRemoval), born: wire.Now(), listed: true, recovered: s.lost() > 0}
+func (s *source) listed(since, now uint64) *batch {
+	b := &batch{loaded: max(since, s.lastRemoval), born: now, listed: true}
+	b.recovered = s.lost() > 0 && !s.backlog
 	if s.settled {
 		b.born -= settleTime
 	}
 	return b
-}
-
-func (s *source) listVM(methods bool, since uint64) error {
-	functions, err := s.vm.Code(object.NewCache(s.memory), methods)
-	if errors.Is(err, io.EOF) {
-		err = object.ErrGone
-	}
-	if methods && err == nil {
-		absent := maps.Clone(s.known)
-		for _, f := range functions {
-			delete(absent, f.Addr)
-		}
-		s.forget(absent)
-	}
-	s.writer.sync() // events have the better timestamps
-	for _, f := range functions {
-		b := s.listed(since)
-		b.recovered = b.recovered && methods
-		s.addFunction(object.Function{Name: f.Name, Addr: f.Addr, Size: f.Size}, b)
-	}
-	return err
-}
-
-func (s *source) listObjects(since uint64) error {
-	start := wire.Now()
-	entries, err := s.entries()
-	absent := maps.Clone(s.known)
-	for i, e := range entries {
-		delete(absent, e.Addr)
-		if _, announced := s.unread[e.Addr]; !announced {
-			s.unread[e.Addr] = unreadEntry{Entry: e, order: -i} // the newest comes first
-		}
-	}
-	s.writer.sync()
-	if s.lastRemoval > start && !errors.Is(err, object.ErrGone) {
-		err = errChanging
-	}
-	if err == nil {
-		s.forget(absent)
-	}
-	s.readUnread(since)
-	return err
 }
 
 // entries reads each list once, however many hooks share it.
@@ -278,46 +298,52 @@ func (s *source) entries() (all []object.Entry, err error) {
 func (s *source) forget(absent map[uint64]*batch) {
 	for key, b := range absent {
 		if s.known[key] == b {
-			b.memory = nil
+			b.on(doubted)
 			delete(s.known, key)
 		}
 	}
 }
 
-func (s *source) readUnread(since uint64) {
-	queue := slices.SortedFunc(maps.Values(s.unread), func(a, b unreadEntry) int {
+func (s *source) unreadInOrder() []unreadEntry {
+	return slices.SortedFunc(maps.Values(s.unread), func(a, b unreadEntry) int {
 		return cmp.Or(cmp.Compare(a.announced, b.announced), cmp.Compare(a.order, b.order))
 	})
-	type result struct {
-		data []byte
-		err  error
+}
+
+// A readEntry is an entry with its object.
+type readEntry struct {
+	unreadEntry
+	data []byte
+	err  error
+}
+
+// readGroup reads the first objects of a queue.
+func (s *source) readGroup(queue []unreadEntry) (group []readEntry) {
+	memory := object.NewCache(s.memory)
+	for size := 0; len(group) < min(len(queue), groupCount) && size < groupSize; {
+		r := readEntry{unreadEntry: queue[len(group)], err: object.ErrGone}
+		if s.memory != nil {
+			r.data, r.err = object.Read(memory, r.Object, r.Size)
+		}
+		group, size = append(group, r), size+len(r.data)
 	}
-	for len(queue) > 0 {
-		var results []result
-		memory := object.NewCache(s.memory)
-		for size := 0; len(results) < min(len(queue), groupCount) && size < groupSize; {
-			r, u := result{err: object.ErrGone}, queue[len(results)]
-			if s.memory != nil {
-				r.data, r.err = object.Read(memory, u.Object, u.Size)
-			}
-			results, size = append(results, r), size+len(r.data)
+	return group
+}
+
+// acceptGroup takes the objects whose entries have had no event since they were queued.
+func (s *source) acceptGroup(group []readEntry, since, now uint64) {
+	for _, r := range group {
+		if s.unread[r.Addr] == r.unreadEntry {
+			delete(s.unread, r.Addr)
+			s.adopt(r, since, now)
 		}
-		s.writer.sync()
-		for i, r := range results {
-			if u := queue[i]; s.unread[u.Addr] == u {
-				delete(s.unread, u.Addr)
-				s.adopt(u, since, r.data, r.err)
-			}
-		}
-		queue = queue[len(results):]
-		s.writer.advance()
 	}
 }
 
-func (s *source) adopt(u unreadEntry, since uint64, data []byte, err error) {
-	b := &batch{loaded: u.announced, born: u.announced}
+func (s *source) adopt(u readEntry, since, now uint64) {
+	b, data, err := &batch{loaded: u.announced, born: u.announced}, u.data, u.err
 	if u.announced == 0 {
-		b = s.listed(since)
+		b = s.listed(since, now)
 	}
 	switch {
 	case err == nil:
@@ -336,5 +362,5 @@ func (s *source) adopt(u unreadEntry, since uint64, data []byte, err error) {
 // leftByExec reports whether listed code is unreadable only because the process
 // runs another program now. That is no fault: most children of a JIT do so.
 func (s *source) leftByExec(err error) bool {
-	return errors.Is(err, object.ErrGone) && !exited(s.output.pid)
+	return errors.Is(err, object.ErrGone) && !s.exited()
 }

@@ -80,12 +80,12 @@ func (f *Feed) Unload(unloads ...wire.Unload) error {
 // Lose counts functions that the source missed.
 func (f *Feed) Lose(n uint64) error { return f.write(func(b *spewer.Batch) { b.Lose(n) }) }
 
-// DumpPath returns the path of the dump, or "" before the first function.
-func (f *Feed) DumpPath() string {
+// Dump returns the path of the dump and how many functions it holds, or nothing before the first function.
+func (f *Feed) Dump() (path string, functions int) {
 	if f.producer == nil {
-		return ""
+		return "", 0
 	}
-	return f.producer.out.DumpPath()
+	return f.producer.out.DumpPath(), int(f.producer.out.Stats().Functions)
 }
 
 // Close ends the feed.
