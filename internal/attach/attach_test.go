@@ -89,17 +89,17 @@ func TestCodeIsFinal(t *testing.T) {
 }
 
 func TestFullDisk(t *testing.T) {
-	target, dir := ready(t, tinyJIT(t), "say ready wait many 8 wait many 2000"), testenv.Dir(t)
+	target, dir := ready(t, tinyJIT(t), "say ready wait many 12 wait many 2000"), testenv.Dir(t)
 	testenv.Check(t, unix.Mount("none", dir, "tmpfs", 0, "size=32k"))
 	defer func() { testenv.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) }()
 	tool := start(t, perfspewd(t), "attach", "--dir", dir, strconv.Itoa(target.pid))
 	tool.await("attached")
 	target.release()
-	awaitName(t, target.pid, "f7")
+	awaitName(t, target.pid, "f11")
 	target.finish(0)
 	output := tool.finish(1)
 	n := len(loads(t, dir, target.pid))
-	if expectText(t, output, fmt.Sprintf(": %d functions in ", n), "no space left"); n < 8 || n > 1000 {
+	if expectText(t, output, fmt.Sprintf(": %d functions in ", n), "no space left"); n < 12 || n > 1000 {
 		t.Errorf("the dump has %d functions", n)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/perfspewd/perfspewd/perfmap"
 )
 
-// A workload prints "ready", and then runs for as many milliseconds as its last argument says.
+// A workload prints "ready", and then runs for as many milliseconds of CPU time as its last argument says.
 type workload struct {
 	name    string
 	command func(*testing.T) []string

@@ -12,7 +12,8 @@ public class Hot {
             s = hot(s, args);
         }
         System.out.println("ready");
-        for (long end = System.nanoTime() + Long.parseLong(args[0]) * 1000000; System.nanoTime() < end; ) {
+        // A hundred calls take about a millisecond of CPU time.
+        for (long left = 100 * Long.parseLong(args[0]); left > 0; left--) {
             s = hot(s, args);
         }
         System.exit(s == 1 ? 1 : 0);

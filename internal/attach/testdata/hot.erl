@@ -6,9 +6,9 @@ hot(N, S) -> hot(N - 1, (S * 31 + N) band 16#ffff).
 
 until(End) ->
     hot(1000000, 1),
-    erlang:monotonic_time(millisecond) > End orelse until(End).
+    element(1, statistics(runtime)) > End orelse until(End).
 
 main([Milliseconds]) ->
     io:format("ready~n"),
-    until(erlang:monotonic_time(millisecond) + list_to_integer(Milliseconds)),
+    until(element(1, statistics(runtime)) + list_to_integer(Milliseconds)),
     halt().

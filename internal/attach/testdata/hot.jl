@@ -5,12 +5,14 @@
     return x
 end
 
+cpu_ms() = ccall(:clock, Clong, ()) ÷ 1000
+
 function main()
     x = hot(1.0)
     println("ready")
     flush(stdout)
-    stop = time() + parse(Int, ARGS[end]) / 1000
-    while time() < stop
+    stop = cpu_ms() + parse(Int, ARGS[end])
+    while cpu_ms() < stop
         x = hot(x)
     end
     return x

@@ -6,8 +6,13 @@ function hot(int $s): int {
     return $s;
 }
 
+function cpu_ms(): float {
+    $usage = getrusage();
+    return $usage["ru_utime.tv_sec"] * 1e3 + $usage["ru_utime.tv_usec"] / 1e3;
+}
+
 hot(hot(0));
 echo "ready\n";
-for ($end = hrtime(true) + $argv[1] * 1000000; hrtime(true) < $end;) {
+for ($end = cpu_ms() + $argv[1]; cpu_ms() < $end;) {
     hot(1);
 }

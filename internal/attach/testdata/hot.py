@@ -18,6 +18,6 @@ if sys.argv[1] == "numba":
 
 hot(0)
 print("ready", flush=True)
-end = time.monotonic() + int(sys.argv[-1]) / 1000
-while time.monotonic() < end:
+end = time.process_time() + int(sys.argv[-1]) / 1000
+while time.process_time() < end:
     hot(1)

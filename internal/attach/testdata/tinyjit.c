@@ -193,7 +193,7 @@ void *tinyjit_run(void *steps) {
 		} else if (!strcmp(step, "many") || !strcmp(step, "churn")) {
 			many(atol(*arg++), *step == 'c');
 		} else if (!strcmp(step, "spin")) {
-			for (double end = now_ns() + atol(*arg++) * 1e6; now_ns() < end;)
+			for (clock_t end = clock() + atol(*arg++) * (CLOCKS_PER_SEC / 1000); clock() < end;)
 				((void (*)(long))(next_code - CODE_SIZE))(1000000);
 		} else if (!strcmp(step, "remove")) {
 			remove_newest();
