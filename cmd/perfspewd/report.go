@@ -59,6 +59,7 @@ If a recording into DIR was killed, report finishes it. Given a file from
 	cmd.Flags().BoolVar(&f.html, "html", false, "only print report.html")
 	cmd.MarkFlagsMutuallyExclusive("markdown", "html")
 	addBundleFlags(cmd, &f.Options)
+	addSearchFlag(cmd, &f.DumpDirs)
 	return cmd
 }
 
@@ -68,6 +69,7 @@ func (f *reportFlags) load(path string, output bool) (*report.Report, error) {
 	_, err := bundle.Open(path)
 	switch info, missing := os.Stat(path); {
 	case missing == nil && info.Mode().IsRegular():
+		f.DumpDirs = searchDirs(f.DumpDirs)
 		result, err = record.Convert(f.Options, path)
 	case output:
 		err = usageError{errors.New("-o goes with a file from perf; a bundle's report is written into it")}

@@ -86,7 +86,12 @@ func (l listing) add(path string) {
 
 func (r *Recording) listDirs() listing {
 	l := listing{map[uint32][]found{}, map[uint32][]found{}, map[string]found{}, map[uint64][]found{}}
-	for _, dir := range r.Dirs {
+	dirs := r.Dirs
+	// A bundle keeps its dumps in a folder beside its recording.
+	if _, bundled := stat(filepath.Join(r.Beside, "manifest.json")); bundled {
+		dirs = append([]string{filepath.Join(r.Beside, "jit")}, dirs...)
+	}
+	for _, dir := range dirs {
 		// Other users' directories are expected to be closed to us.
 		_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 			if err != nil && path == "." {
@@ -127,7 +132,7 @@ type match struct {
 // root, or where it has been moved.
 func (r *Recording) locate(m *Mapping, l listing) (match, bool) {
 	path := strings.TrimSuffix(m.Path, deletedSuffix)
-	beside := filepath.Join(cmp.Or(r.Beside, filepath.Dir(r.Input)), filepath.Base(path))
+	beside := filepath.Join(r.Beside, filepath.Base(path))
 	named, _ := DumpPID(path)
 	if f, ok := stat(path); ok && f.id.inode == m.Inode {
 		return match{f, math.MaxInt, m}, true

@@ -77,7 +77,7 @@ func (r *Recording) Find(pid uint32, addr, time uint64) Place {
 // where a load used to be. perf sees no munmap, and reports an mprotect as a
 // mapping, so the sign is that the load lay in something else.
 func (s *Space) replaced(l *load, m *Mapping, addr uint64, c *Cell) bool {
-	if m == nil || m.Fileless || m.Time <= l.Time {
+	if m == nil || m.Fileless || m.Time <= l.Time || m.Injected() {
 		return false
 	}
 	then := *c

@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
@@ -74,6 +75,7 @@ type Recording struct {
 func Open(options Options) (*Recording, error) {
 	r := &Recording{Options: options}
 	r.Context = cmp.Or(r.Context, context.Background())
+	r.Beside = cmp.Or(r.Beside, filepath.Dir(r.Input))
 	if r.OpenDump == nil {
 		r.OpenDump = dumpfile.Open
 	}

@@ -1,6 +1,7 @@
 package addrspace
 
 import (
+	"path"
 	"slices"
 	"sort"
 	"strings"
@@ -66,8 +67,15 @@ func (m *Mapping) Anonymous() bool {
 
 func (m *Mapping) lacksFile() bool {
 	return m.Anonymous() || strings.HasPrefix(m.Path, "/memfd:") || strings.HasPrefix(m.Path, "[anon") ||
-		strings.HasPrefix(m.Path, "/dev/shm/")
+		strings.HasPrefix(m.Path, "/dev/shm/") || m.Path == UnnamedPath
 }
+
+// UnnamedPath is what inject maps where a function has been freed. It is no
+// file, and unlike anonymous memory it does not send perf to the perf map.
+const UnnamedPath = "[unnamed JIT code]"
+
+// Injected reports whether m is an ELF file that an inject, ours or perf's, made of generated code.
+func (m *Mapping) Injected() bool { return strings.HasPrefix(path.Base(m.Path), "jitted-") }
 
 // JIT reports whether m can hold nothing but generated code.
 func (m *Mapping) JIT() bool { return m != nil && m.Exec && m.Fileless }

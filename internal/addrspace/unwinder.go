@@ -181,12 +181,10 @@ func (u *Unwinder) walk(p *present, chain []uint64, byKernel []byte) []uint64 {
 func (u *Unwinder) step(p *present, r *region, at uint64) (stepped, framed bool) {
 	s := &u.stack
 	var found rule
-	switch {
-	case r == nil:
-	case r.Fileless:
-		found = u.generatedRule(p, at, s.Time)
-	default:
+	if r != nil && u.binary(p, r) != nil {
 		found = u.nativeRule(p, r, at)
+	} else {
+		found = u.generatedRule(p, at, s.Time)
 	}
 	if found.known {
 		return s.ByRule(&found.Rule), s.KeepsFramePointer(&found.Rule)

@@ -10,10 +10,6 @@ import (
 	"github.com/perfspewd/perfspewd/internal/perfdata"
 )
 
-// unnamedPath stands where a function has been freed. It is no file, and unlike
-// anonymous memory it does not send perf to the perf map.
-const unnamedPath = "[unnamed JIT code]"
-
 type addition struct {
 	perfdata.Mapping
 	time uint64
@@ -25,7 +21,7 @@ func (g *Usage) additions(s *addrspace.Space) (added []addition) {
 	lives := map[*object]*addrspace.Cell{}
 	var unwound []*object
 	for _, u := range uses {
-		m := perfdata.Mapping{PID: s.PID, Start: u.Start, Size: u.End - u.Start, Exec: true, Path: unnamedPath}
+		m := perfdata.Mapping{PID: s.PID, Start: u.Start, Size: u.End - u.Start, Exec: true, Path: addrspace.UnnamedPath}
 		if f := u.function; f != nil {
 			o := f.object
 			m.Offset, m.Path, m.BuildID = f.offset+u.Start-f.Start, o.path, o.BuildID

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
@@ -190,7 +191,7 @@ func TestFilesOfAnEarlierProcessNameNothing(t *testing.T) {
 		s.write(mapName, "7f0000000010 10 mapped\n")
 		s.Sample(pid, sampled, base, base+16)
 		s.want(s.run(), want)
-		if hidden := slices.Contains(s.mappings(), unnamedPath); hidden != (want == nil) {
+		if hidden := slices.Contains(s.mappings(), addrspace.UnnamedPath); hidden != (want == nil) {
 			t.Errorf("in %d, the map is hidden from perf: %v", year, hidden)
 		}
 	}
@@ -203,7 +204,7 @@ func TestUnloadsAndLosses(t *testing.T) {
 	s.write("jit-5000000.side", string(side))
 	result := s.run()
 	s.want(result, []string{"f"}, "lost-functions")
-	if result.NamedSamples != 1 || result.JITSamples != 2 || result.Lost != 3 || !slices.Contains(s.mappings(), unnamedPath) {
+	if result.NamedSamples != 1 || result.JITSamples != 2 || result.Lost != 3 || !slices.Contains(s.mappings(), addrspace.UnnamedPath) {
 		t.Errorf("got %+v and %q", result, s.mappings())
 	}
 }

@@ -15,7 +15,14 @@ const useOurs = "use `perfspewd inject`"
 // this recording, and Run does not.
 func (g *Usage) predictStock() {
 	stock := func(kind, path string, offset int64, cure, format string, args ...any) {
+		if g.Injected {
+			return // It needs no inject.
+		}
 		g.report(addrspace.Problem{Kind: kind, Path: path, Offset: offset, Loses: true, StockOnly: true, Cause: fmt.Sprintf(format, args...), Cure: cure})
+	}
+	namingCure := "turn on the runtime's perf support"
+	if !g.Injected {
+		namingCure += ", or use `perfspewd record`"
 	}
 	if g.Refusal != nil {
 		return // all else follows from that
@@ -63,7 +70,7 @@ func (g *Usage) predictStock() {
 			// A few are in stubs that no JIT describes.
 			g.report(addrspace.Problem{Kind: "unnamed-code", Path: g.Input, Loses: unnamed*20 > p.JITSamples,
 				Cause: fmt.Sprintf("%d of the %d JIT samples of process %d are in code that no dump or map names at that time", unnamed, p.JITSamples, p.PID),
-				Cure:  "turn on the runtime's perf support, or use `perfspewd record`; a JIT must stamp each load before the code first runs"})
+				Cure:  namingCure + "; a JIT must stamp each load before the code first runs"})
 		}
 	}
 }

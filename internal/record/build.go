@@ -20,11 +20,10 @@ import (
 // builder turns a raw recording into a bundle. It needs no live session.
 type builder struct {
 	Options
-	bundle   *bundle.Draft
-	sources  *sources
-	input    string                                       // The recording that the draft's is made from, if it is someone else's.
-	dumpDirs []string                                     // Where else dumps may lie.
-	explain  func(*profile.Profile, *addrspace.Recording) // If set, it warns of what the profile lacks.
+	bundle  *bundle.Draft
+	sources *sources
+	input   string                                       // The recording that the draft's is made from, if it is someone else's.
+	explain func(*profile.Profile, *addrspace.Recording) // If set, it warns of what the profile lacks.
 
 	run     bundle.Run     // As far as it was measured beside the samples.
 	earlier *bundle.Bundle // The bundle that this run is added to, if any.

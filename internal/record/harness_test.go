@@ -179,7 +179,7 @@ func (j *job) checkLine(name, file string) {
 	lines := profile.NewJudge(p).Lines(p.Samples, nil)
 	for _, c := range p.Sum().Functions {
 		for _, line := range lines[c.ID] {
-			if share := line.Self.Percent(c.Self); c.Name == name && line.File == "src/"+file && line.Line == want && share > 50 {
+			if share := line.Self.Percent(c.Self); c.Name == name && filepath.Base(line.File) == file && line.Line == want && share > 50 {
 				j.Logf("%s:%d has %.1f%% of %s", file, want, share, name)
 				return
 			}

@@ -26,6 +26,7 @@ type Options struct {
 	NoSources bool
 	Sources   []string // Folders and jars in which to look for sources.
 	Append    bool     // Add a run to the bundle in Dir, if there is one.
+	DumpDirs  []string // Where else the dumps of a stored recording may lie.
 	Title     string
 	Version   string // Ours, for the manifest.
 	// Notify gets what the user should know at once, one sentence at a time.

@@ -32,7 +32,7 @@ func TestJVM(t *testing.T) {
 	testenv.Check(t, os.Remove(filepath.Join(j.dir, "report.html")))
 	testenv.Contains(t, j.output("perfspewd", "report", "."), "Hot.mix", "Hot.java:3")
 	testenv.Contains(t, j.read("report.html"), "% 1000033; // hot")
-	testenv.Contains(t, j.output("go", "tool", "pprof", "-top", "-lines", "profile.pb.gz"), "Hot.mix src/Hot.java:3")
+	testenv.Contains(t, j.output("go", "tool", "pprof", "-top", "-lines", "profile.pb.gz"), "Hot.mix Hot.java:3")
 	testenv.Contains(t, j.output("go", "tool", "pprof", "-tags", "profile.pb.gz"), "process", "thread", "tier", "C2")
 	j.checkPerf("Hot.hot", "Hot.java:3", "% 1000033; // hot")
 }

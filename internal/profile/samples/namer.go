@@ -55,6 +55,9 @@ func (n *namer) locate(place *addrspace.Place, addr uint64) (profile.LocationID,
 		at.object = "//anon"
 	case m != nil:
 		at, space = instruction{binary: n.binaries.Of(m, ""), object: m.Path, offset: addr - m.Start + m.Offset}, profile.InBinary
+		if m.Injected() {
+			space = profile.InGenerated
+		}
 	case int64(addr) < 0:
 		space = profile.InKernel
 	default:
