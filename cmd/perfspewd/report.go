@@ -71,6 +71,8 @@ func (f *reportFlags) load(path string, output bool) (*report.Report, error) {
 	case missing == nil && info.Mode().IsRegular():
 		f.DumpDirs = searchDirs(f.DumpDirs)
 		result, err = record.Convert(f.Options, path)
+	case output && missing != nil:
+		err = missing
 	case output:
 		err = usageError{errors.New("-o goes with a file from perf; a bundle's report is written into it")}
 	case errors.Is(err, bundle.ErrUnfinished):

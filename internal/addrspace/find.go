@@ -87,8 +87,7 @@ func (l listing) add(path string) {
 func (r *Recording) listDirs() listing {
 	l := listing{map[uint32][]found{}, map[uint32][]found{}, map[string]found{}, map[uint64][]found{}}
 	dirs := r.Dirs
-	// A bundle keeps its dumps in a folder beside its recording.
-	if _, bundled := stat(filepath.Join(r.Beside, "manifest.json")); bundled {
+	if r.Bundled {
 		dirs = append([]string{filepath.Join(r.Beside, "jit")}, dirs...)
 	}
 	for _, dir := range dirs {

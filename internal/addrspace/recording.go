@@ -55,6 +55,8 @@ type Recording struct {
 	tree
 	File *perfdata.File
 
+	// Bundled says that the recording lies in a bundle, with its dumps.
+	Bundled bool
 	// Dumps holds the dumps of all processes.
 	Dumps []*Dump
 	// Loads counts the functions in them, and Lost those that our daemon knows to be missing.
@@ -76,6 +78,9 @@ func Open(options Options) (*Recording, error) {
 	r := &Recording{Options: options}
 	r.Context = cmp.Or(r.Context, context.Background())
 	r.Beside = cmp.Or(r.Beside, filepath.Dir(r.Input))
+	_, hasManifest := stat(filepath.Join(r.Beside, "manifest.json"))
+	_, hasProfile := stat(filepath.Join(r.Beside, "profile.pb.gz"))
+	r.Bundled = hasManifest && hasProfile
 	if r.OpenDump == nil {
 		r.OpenDump = dumpfile.Open
 	}

@@ -15,8 +15,6 @@ import (
 type tree struct {
 	// Markers are all mappings of dumps, in order of time.
 	Markers []*Mapping
-	// Injected says that the recording is the output of an inject.
-	Injected bool
 
 	processes map[uint32]*Process
 	buildIDs  map[string][]byte       // by path, for mappings that have none
@@ -61,7 +59,6 @@ func (t *tree) apply(c change) *Space {
 	if m := c.mapping; m != nil {
 		m.Space, s.Mappings = s, append(s.Mappings, m)
 		m.BuildID = cmp.Or(m.BuildID, string(t.buildIDs[m.Path]))
-		t.Injected = t.Injected || m.Injected()
 		if _, ok := DumpPID(m.Path); ok {
 			t.Markers, s.Markers = append(t.Markers, m), append(s.Markers, m)
 		}

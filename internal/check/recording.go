@@ -3,10 +3,13 @@ package check
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/inject"
 )
+
+func (f Finding) mendedByInject() bool { return strings.Contains(f.Cure, "`perfspewd inject`") }
 
 // checkRecording returns the reports of the files that the recording leads to.
 func checkRecording(r *Report, opts Options) ([]*Report, error) {
@@ -26,6 +29,9 @@ func checkRecording(r *Report, opts Options) ([]*Report, error) {
 		for _, path := range paths {
 			if byPath[path] == nil {
 				byPath[path] = File(path, opts)[0]
+				if report := byPath[path]; result.Bundled {
+					report.Findings = slices.DeleteFunc(report.Findings, Finding.mendedByInject)
+				}
 				others = append(others, byPath[path])
 			}
 		}

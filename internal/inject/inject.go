@@ -41,6 +41,8 @@ type Result struct {
 	Samples, JITSamples, NamedSamples uint64
 	// Lost counts the functions that our daemon knows to be missing from its dumps.
 	Lost uint64
+	// Bundled says that the recording is a bundle's, which has been through our inject.
+	Bundled bool
 	// Problems lists what was wrong with the inputs.
 	Problems []addrspace.Problem
 }
@@ -137,7 +139,8 @@ func Reach(r *addrspace.Recording) (*Usage, error) {
 
 // Result says what has been found so far.
 func (g *Usage) Result() Result {
-	r := Result{Loads: g.Loads, Samples: g.samples, Lost: g.Lost, Problems: slices.Concat(g.Problems, g.problems)}
+	r := Result{Loads: g.Loads, Samples: g.samples, Lost: g.Lost, Bundled: g.Bundled,
+		Problems: slices.Concat(g.Problems, g.problems)}
 	for _, process := range g.Processes() {
 		p := *g.tally(process)
 		for _, d := range process.Dumps {

@@ -15,13 +15,13 @@ const useOurs = "use `perfspewd inject`"
 // this recording, and Run does not.
 func (g *Usage) predictStock() {
 	stock := func(kind, path string, offset int64, cure, format string, args ...any) {
-		if g.Injected {
+		if g.Bundled {
 			return // It needs no inject.
 		}
 		g.report(addrspace.Problem{Kind: kind, Path: path, Offset: offset, Loses: true, StockOnly: true, Cause: fmt.Sprintf(format, args...), Cure: cure})
 	}
 	namingCure := "turn on the runtime's perf support"
-	if !g.Injected {
+	if !g.Bundled {
 		namingCure += ", or use `perfspewd record`"
 	}
 	if g.Refusal != nil {

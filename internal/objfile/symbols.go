@@ -42,6 +42,7 @@ type rawSymbol struct {
 	binding    elf.SymBind
 	visibility elf.SymVis
 	defined    bool
+	stretched  bool     // It has no size of its own.
 	section    *Section // nil if there is none
 }
 
@@ -253,7 +254,7 @@ func (f *File) sized(x *symbolIndex, i int) rawSymbol {
 	if i+1 < len(x.places) {
 		end = min(end, x.places[i+1].addr)
 	}
-	s.Size = end - s.Start
+	s.Size, s.stretched = end-s.Start, true
 	return s
 }
 
@@ -279,6 +280,7 @@ func (f *File) choose(x *symbolIndex, first, end int) rawSymbol {
 func (s *rawSymbol) isBetterThan(other *rawSymbol) bool {
 	for _, good := range [...][2]bool{
 		{s.Size > 0, other.Size > 0},
+		{!s.stretched, !other.stretched}, // An empty function has the address of the next.
 		{s.kind != elf.STT_NOTYPE, other.kind != elf.STT_NOTYPE},
 		{s.binding != elf.STB_WEAK, other.binding != elf.STB_WEAK},
 		{s.binding == elf.STB_GLOBAL, other.binding == elf.STB_GLOBAL},

@@ -72,7 +72,7 @@ func (j *Judge) Sum(samples []Sample) *Sums {
 	helpers := map[[2]int32]int{} // The index in Helpers, by function and helper.
 	for _, s := range samples {
 		cost, c := s.Cost(), j.Charge(s)
-		sums.add(s, c)
+		sums.add(s, c, j.Leaf(s))
 		row := &rows[c.Function.ID]
 		row.Self.Add(cost)
 		row.Tiers = addTier(row.Tiers, c.Tier(), cost)
@@ -105,7 +105,7 @@ func (j *Judge) Sum(samples []Sample) *Sums {
 	return sums
 }
 
-func (t *Sums) add(s Sample, c Charge) {
+func (t *Sums) add(s Sample, c Charge, leaf *Location) {
 	cost := s.Cost()
 	t.All.Add(cost)
 	t.Kinds[c.Kind].Add(cost)
@@ -113,7 +113,8 @@ func (t *Sums) add(s Sample, c Charge) {
 		t.Whole.Add(cost)
 	}
 	named := c.Location.Symbol != ""
-	if named {
+	// A stripped program's time in the C library or the kernel has their names.
+	if named || leaf.Symbol != "" && !c.Location.JIT() {
 		t.Named.Add(cost)
 	}
 	if c.Location.JIT() {

@@ -39,7 +39,7 @@ func TestBinariesThatTheJobReplaces(t *testing.T) {
 		until grep -q "/run$" /proc/$PPID/maps; do sleep 0.05; done; rm run; done`)
 	testenv.Contains(t, j.read("out/stacks.folded"), ";first ", ";second ")
 
-	j.output("perf", "record", "-N", "-e", "cpu-clock:u", "./one", "3")
+	j.output("perf", "record", "-o", "perf.data", "-N", "-e", "cpu-clock:u", "./one", "3")
 	j.output("cp", "two", "one")
 	_, stderr := j.run(0, j.command("perfspewd", "report", "-o", "out", "perf.data"))
 	testenv.Contains(t, stderr, "not the build that ran")
@@ -64,7 +64,7 @@ func TestHiddenKernelAddressesAreNoGap(t *testing.T) {
 	testenv.NeedRoot(t)
 	j := newJob(t)
 	_, stderr := j.run(0, j.command("setpriv", "--bounding-set=-syslog,-sys_admin,-bpf", "perfspewd", "record", "-o", "out",
-		"--max-unnamed", "50", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=500"))
+		"--max-unnamed", "10", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=200"))
 	if j.profile().UserOnly {
 		t.Errorf("the kernel was not sampled:\n%s", stderr)
 	}
@@ -77,7 +77,7 @@ func TestAFaultIsToldEvenIfAllHasAName(t *testing.T) {
 	j := newJob(t)
 	j.env = []string{"PERFSPEW_SOCKET=" + filepath.Join(j.top, "socket")}
 	j.start(j.command("sh", "-c", `exec perfspewd serve --dir ../dumps 2>&1`))
-	j.output("perf", "record", "-N", "-k", "mono", "-e", "cpu-clock:u", j.installJIT(), "lines", "hot.c")
+	j.output("perf", "record", "-o", "perf.data", "-N", "-k", "mono", "-e", "cpu-clock:u", j.installJIT(), "lines", "hot.c")
 	sides, _ := filepath.Glob(filepath.Join(j.top, "dumps/*.side"))
 	testenv.Check(t, os.WriteFile(sides[0], []byte("what has the inline frames is damaged"), 0o600))
 	stdout, stderr := j.run(0, j.command("perfspewd", "report", "-o", "out", "perf.data"))

@@ -42,7 +42,8 @@ func (j *job) ourStacks() stacks {
 
 // perfsStacks has the frames that `perf script` names.
 func (j *job) perfsStacks(dir string) stacks {
-	cmd := j.command("perf", "script", "-f", "-F", "tid,ip,sym", "--no-inline", "--no-demangle", "--max-stack", "1024")
+	cmd := j.command("perf", "script", "-f", "-F", "tid,ip,sym,symoff",
+		"--no-inline", "--no-demangle", "--max-stack", "1024")
 	cmd.Dir = filepath.Join(j.dir, dir)
 	s, names := stacks{map[int]int64{}, map[place]int64{}}, map[string]string{}
 	var at place
@@ -51,10 +52,13 @@ func (j *job) perfsStacks(dir string) stacks {
 			at = place{tid: tid}
 			s.samples[tid]++
 		} else if _, symbol, ok := strings.Cut(strings.TrimSpace(line), " "); ok {
+			// A return address at a function's start follows the last call of the function before.
+			symbol, offset, _ := strings.Cut(symbol, "+0x")
+			misnamed := offset == "0" && at.level > 0
 			if names[symbol] == "" {
 				names[symbol] = objfile.Demangle(symbol)
 			}
-			if at.symbol = names[symbol]; symbol != "[unknown]" {
+			if at.symbol = names[symbol]; symbol != "[unknown]" && !misnamed {
 				s.frames[at]++
 			}
 			at.level++
@@ -107,7 +111,7 @@ func TestAgreesWithPerfScript(t *testing.T) {
 // Here perf makes the recording, and unwinds its stack copies by itself.
 func TestUnwindsAsPerfDoes(t *testing.T) {
 	j := newJob(t)
-	j.output("perf", append([]string{"record", "-N", "-e", "cpu-clock:u", "-F", "499", "-m", "8M",
+	j.output("perf", append([]string{"record", "-o", "perf.data", "-N", "-e", "cpu-clock:u", "-F", "499", "-m", "8M",
 		"--call-graph", "dwarf,32768", "--"}, python.Command...)...)
 	j.output("perfspewd", "report", "-o", "out", "perf.data")
 	j.checkAgainstPerf(".")
