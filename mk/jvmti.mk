@@ -5,13 +5,14 @@ JAVAC_HOME = $(patsubst %/bin/javac,%,$(realpath $(shell command -v javac)))
 AGENT_FILES := $(wildcard agents/jvmti/*.[ch]) include/perfspew.h
 
 # $(call build-agent,COMPILER). The JDK's headers are the same on all three
-# architectures. The library stays loaded, as its thread may be running.
+# architectures. The library stays loaded, as its thread may be running. It
+# names no C library and no symbol versions, and so takes whichever the JVM has loaded.
 define build-agent
 @test -n "$(JDK)" || { echo "The JVM agent needs a JDK: install one, or set JAVA_HOME."; exit 1; }
 @mkdir -p $(@D)
-$(1) -std=c11 $(CFLAGS) $(WARNINGS) -shared -fPIC -fvisibility=hidden -pthread -Iinclude \
+$(1) -std=c11 $(CFLAGS) $(WARNINGS) -shared -fPIC -fvisibility=hidden -U_FORTIFY_SOURCE -nodefaultlibs -Iinclude \
 	-isystem $(JDK)/include -isystem $(JDK)/include/linux -ffile-prefix-map=$(CURDIR)=. \
-	-Wl,-z,nodelete,-z,relro,-z,now $(LDFLAGS) -o $@ $(filter %.c,$^) -ldl
+	-Wl,-z,nodelete,-z,relro,-z,now $(LDFLAGS) -o $@ $(filter %.c,$^) -lgcc
 endef
 
 all: $(if $(JDK),build/libperfspew-jvmti.so)

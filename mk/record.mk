@@ -4,7 +4,13 @@
 export PERFSPEW_RUNTIMES = $(RUNTIMES)
 
 CONDA_dotnet := dotnet-sdk=10
+CONDA_glibc := sysroot_linux-64=2.17 patchelf
+CONDA_node18 := nodejs=18
 CONDA_nodejs := nodejs=26
+CONDA_openjdk8 := openjdk=8
+CONDA_python312 := python=3.12
+# This release crashes in a forked child when trampolines are on.
+CONDA_python313 := python=3.13.12
 CONDA_python := python=3.15
 CONDA_ruby := ruby=4
 
@@ -20,7 +26,8 @@ BENCHES += bench-record bench-diff
 test-runtimes: setup
 	$(MAKE) -j1 $(RUNTIME_TESTS)
 
-test-runtimes-record: $(addprefix $(RUNTIMES)/,actionlint dotnet nodejs python ruby)
+test-runtimes-record: $(addprefix $(RUNTIMES)/,actionlint bun deno dotnet glibc node18 nodejs openjdk openjdk8 \
+		python python312 python313 ruby)
 	go test -count=1 -tags runtimes -run Conda -v ./internal/record
 
 BENCH_RECORD ?= idle cpu finish memory

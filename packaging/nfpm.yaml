@@ -14,7 +14,7 @@ description: |
   files and perf maps, with a C client, a JVM agent, and commands that record,
   inject and report.
 depends:
-  - libc6 (>= 2.34) # for the JVM agent; the binary is static
+  - libc6 # for the JVM agent; the binary is static
   - init-system-helpers
 recommends:
   - linux-perf | linux-tools-generic

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/perfspewd/perfspewd/internal/record"
+	"github.com/perfspewd/perfspewd/internal/runtimes"
 	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
@@ -29,9 +31,9 @@ func newRecordCommand() *cobra.Command {
 		Long: `Profile a command or a running process, and write a folder that holds
 report.html, summary.md, a pprof profile, folded stacks and perf.data.
 
-The JVM, node, Python, .NET, Erlang, Ruby, PHP and perfspewd's own clients need
-no flags, however deep in the process tree they run. The command keeps its
-input, output, signals and exit status. Lost records make the status 1.`,
+The JVM, node, Deno, Bun, Python, .NET, Erlang, Ruby, PHP and perfspewd's own
+clients need no flags, however deep in the process tree they run. The command
+keeps its input, output, signals and exit status. Lost records make the status 1.`,
 		Example: `  perfspewd record -- java Main.java
   perfspewd record -o profile --max-unnamed 5 -- npm test
   perfspewd record -p 4242 --duration 30s
@@ -45,6 +47,11 @@ input, output, signals and exit status. Lost records make the status 1.`,
 			case cmd.Flags().Changed("duration") && (!attached || f.duration <= 0):
 				return usageError{errors.New("--duration goes with -p and is above 0; to limit a command, run it under `timeout`")}
 			}
+			for _, name := range f.LeaveAlone {
+				if known := runtimes.Switchable(); !slices.Contains(known, name) {
+					return usageError{fmt.Errorf("--leave-alone takes %s, not %q", strings.Join(known, ", "), name)}
+				}
+			}
 			return f.run(cmd.ErrOrStderr(), args)
 		},
 	}
@@ -57,6 +64,8 @@ input, output, signals and exit status. Lost records make the status 1.`,
 	flags.Var(&f.maxUnnamed, "max-unnamed", "exit 1 if more than `PERCENT` of the samples have no name")
 	flags.Var(&f.Mode, "mode", "what perfspewd's clients and the JVM agent record: "+strings.Join(wire.ModeNames, ", "))
 	flags.StringArrayVar(&f.PerfArgs, "perf-arg", nil, "sample with perf record, and give it this `ARGUMENT`; can be repeated")
+	flags.StringSliceVar(&f.LeaveAlone, "leave-alone", nil,
+		"give no switch to `RUNTIME`, if that harms it: "+strings.Join(runtimes.Switchable(), ", "))
 	addBundleFlags(cmd, &f.Options)
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -45,6 +46,16 @@ func stat(path string) (found, bool) {
 	}
 	sys := info.Sys().(*syscall.Stat_t)
 	return found{path, fileID{sys.Dev, sys.Ino}, info.ModTime()}, true
+}
+
+// begun returns the monotonic time in the name of a file's folder, or 0. record's hook for node makes
+// a folder such as 1234567890-XYZABC for each process as it starts, since pids come round again.
+func (f found) begun() uint64 {
+	digits, random, _ := strings.Cut(filepath.Base(filepath.Dir(f.Path)), "-")
+	if time, err := strconv.ParseUint(digits, 10, 64); err == nil && len(random) == 6 && len(digits) > 9 {
+		return time
+	}
+	return 0
 }
 
 // listing holds the dumps and maps under Options.Dirs, by the pid in their names.
@@ -148,6 +159,11 @@ func (r *Recording) locate(m *Mapping, l listing) (match, bool) {
 	}
 
 	// A copy has another inode.
+	for _, f := range l.dumps[named] {
+		if f.begun() != 0 && m.Space.spaceAt(f.begun()) == m.Space {
+			return match{f, math.MaxInt, m}, true
+		}
+	}
 	if f, ok := stat(path); ok {
 		return match{f, len(path), m}, true
 	}
@@ -217,8 +233,10 @@ func (r *Recording) findDumps(l listing) {
 
 // findMap returns a process's perf map: a saved copy, or where perf looks.
 func findMap(pid uint32, l listing) (found, bool) {
-	if saved := l.maps[pid]; saved != nil {
-		return saved[0], true
+	for _, saved := range l.maps[pid] {
+		if saved.begun() == 0 {
+			return saved, true
+		}
 	}
 	paths := []string{perfmap.Path(int(pid))}
 	if live, err := proc.Open(int(pid)); err == nil {

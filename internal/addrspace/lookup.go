@@ -104,7 +104,7 @@ func (r *Recording) Functions(s *Space) (functions []*Function) {
 	for i := range s.loads {
 		functions = append(functions, s.function(i))
 	}
-	if m := s.perfMap; m != nil && !s.staleMap && slices.ContainsFunc(s.Mappings, (*Mapping).JIT) {
+	if m := s.perfMap; m != nil && slices.ContainsFunc(s.Mappings, (*Mapping).JIT) {
 		r.readMap(m)
 		for i := range m.names {
 			functions = append(functions, m.function(s, i))

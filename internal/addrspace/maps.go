@@ -21,16 +21,22 @@ type perfMap struct {
 
 func (r *Recording) findMaps(l listing) {
 	for _, p := range r.processes {
-		f, ok := findMap(p.PID, l)
-		if !ok {
-			continue
+		if f, ok := findMap(p.PID, l); ok {
+			shared := &perfMap{found: f, functions: map[int]*Function{}}
+			for _, s := range p.Spaces {
+				if s.staleMap = !r.writtenSince(f, s); !s.staleMap {
+					s.perfMap = shared
+				}
+			}
+			if p.firstSpace().perfMap != nil {
+				p.Map = f.Path
+			}
 		}
-		p.perfMap = &perfMap{found: f, functions: map[int]*Function{}}
-		for _, s := range p.Spaces {
-			s.staleMap = !r.writtenSince(f, s)
-		}
-		if !p.firstSpace().staleMap {
-			p.Map = f.Path
+		for _, f := range l.maps[p.PID] {
+			if f.begun() != 0 {
+				s := p.spaceAt(f.begun())
+				s.perfMap, s.staleMap = &perfMap{found: f, functions: map[int]*Function{}}, false
+			}
 		}
 	}
 }
@@ -40,7 +46,7 @@ func (r *Recording) findMaps(l listing) {
 func (r *Recording) findInMap(s *Space, addr uint64, c *Cell) *Function {
 	for ; s != nil; s = s.Parent {
 		m := s.perfMap
-		if m == nil || s.staleMap {
+		if m == nil {
 			continue
 		}
 		r.readMap(m)

@@ -129,5 +129,5 @@ func (r *Recording) Reads(path string) bool {
 	input, _ := stat(r.Input)
 	return r.Stdin == nil && input.id == f.id ||
 		slices.ContainsFunc(r.Dumps, func(d *Dump) bool { return d.id == f.id }) ||
-		slices.ContainsFunc(r.Processes(), func(p *Process) bool { return p.perfMap != nil && p.perfMap.id == f.id })
+		slices.ContainsFunc(slices.Collect(r.Spaces), func(s *Space) bool { return s.perfMap != nil && s.perfMap.id == f.id })
 }

@@ -20,7 +20,6 @@ type Process struct {
 	Map string
 
 	candidates []*Dump
-	perfMap    *perfMap
 }
 
 // A Space is a process's memory from a fork or an exec to the next.
@@ -38,7 +37,8 @@ type Space struct {
 	mapped   timeline
 	loads    []load // in order of time
 	loaded   timeline
-	staleMap bool // the perf map is that of an earlier process with this pid
+	perfMap  *perfMap
+	staleMap bool // the map of its pid is that of an earlier process
 }
 
 // A Mapping is an mmap or mprotect of a recording.

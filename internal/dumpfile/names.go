@@ -39,8 +39,13 @@ func Split(path string) (pid uint32, extension string, ok bool) {
 	return split(path, Prefix)
 }
 
-// PID returns the number in a path that ends in jit-PID.dump.
+// PID returns the number in a path that ends in jit-PID.dump, or in Bun's jit-TID-PID-RANDOM.
 func PID(path string) (uint32, bool) {
+	if parts := strings.Split(filepath.Base(path), "-"); len(parts) == 4 && parts[0]+"-" == Prefix {
+		_, errTID := strconv.ParseUint(parts[1], 10, 32)
+		pid, errPID := strconv.ParseUint(parts[2], 10, 32)
+		return uint32(pid), errTID == nil && errPID == nil && len(strings.TrimSuffix(parts[3], "."+DumpExtension)) == 6
+	}
 	pid, extension, ok := Split(path)
 	return pid, ok && extension == DumpExtension
 }

@@ -27,6 +27,7 @@ import (
 func (s *session) collectOwn(processes []inject.Process) error {
 	var errs []error
 	pids, dirs, taken := map[int]bool{}, map[string]bool{s.bundle.Cwd: true, "/tmp": true}, map[string]bool{}
+	wanted := s.host.UserWantsFiles()
 	for _, p := range processes {
 		pids[int(p.PID)] = true
 		for _, path := range append(p.Dumps, p.Map) {
@@ -38,7 +39,7 @@ func (s *session) collectOwn(processes []inject.Process) error {
 			switch info, err := os.Lstat(path); {
 			case served(path): // The command runs a daemon of its own.
 				errs = append(errs, s.copyDump(path))
-			case err == nil && s.fromBefore(info):
+			case err == nil && s.fromBefore(info), wanted && !strings.HasPrefix(path, s.host.Dumps):
 				errs = append(errs, s.copy(path))
 			default:
 				errs = append(errs, s.move(path, p))

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
+	"github.com/perfspewd/perfspewd/internal/runtimes"
 )
 
 // grace is how long a cancelled command may take before we write its profile
@@ -34,12 +35,18 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 	}
 
 	s.loadProbes(argv)
-	switches, err := s.host.SwitchOn(s.private)
+	switched, switches, err := s.host.SwitchOn(argv)
 	if err != nil {
 		return nil, 0, err
 	}
+	s.bundle.Dumps = s.host.Dumps
+	defer func() {
+		if !s.keepDumps {
+			runtimes.RemoveDumps(s.host.Dumps)
+		}
+	}()
 	env := append(os.Environ(), "PERFSPEW_SOCKET="+s.daemon.Socket())
-	command, err := startGated(path, argv, append(env, switches...))
+	command, err := startGated(path, switched, append(env, switches...))
 	if err != nil {
 		return nil, 0, err
 	}

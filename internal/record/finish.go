@@ -29,7 +29,12 @@ func (s *session) finish(collect func([]inject.Process) error, drains ...func())
 		s.explainGaps(p)
 		s.explainProbes(p, r)
 	}
-	result, err := s.build(collect)
+	result, err := s.build(func(processes []inject.Process) error {
+		err := collect(processes)
+		s.keepDumps = err != nil
+		return err
+	})
+	s.keepDumps = s.keepDumps || err != nil
 	return result, errors.Join(perfErr, err)
 }
 

@@ -50,6 +50,9 @@ func (b *builder) compactInput(size int64) error {
 // openRecording finds the processes of the raw recording, and their dumps.
 func (b *builder) openRecording() (*addrspace.Recording, error) {
 	options := addrspace.Options{Input: b.bundle.Raw(), Dirs: append([]string{b.bundle.Path(b.bundle.JIT)}, b.DumpDirs...)}
+	if b.bundle.Dumps != "" {
+		options.Dirs = append(options.Dirs, b.bundle.Dumps)
+	}
 	if b.input != "" {
 		options.Beside = filepath.Dir(b.input)
 	}

@@ -20,15 +20,16 @@ import (
 
 // Options say how to record.
 type Options struct {
-	Dir       string // Of the bundle.
-	Mode      wire.Mode
-	PerfArgs  []string
-	NoSources bool
-	Sources   []string // Folders and jars in which to look for sources.
-	Append    bool     // Add a run to the bundle in Dir, if there is one.
-	DumpDirs  []string // Where else the dumps of a stored recording may lie.
-	Title     string
-	Version   string // Ours, for the manifest.
+	Dir        string // Of the bundle.
+	Mode       wire.Mode
+	PerfArgs   []string
+	NoSources  bool
+	Sources    []string // Folders and jars in which to look for sources.
+	Append     bool     // Add a run to the bundle in Dir, if there is one.
+	DumpDirs   []string // Where else the dumps of a stored recording may lie.
+	LeaveAlone []string // The runtimes that get no switch.
+	Title      string
+	Version    string // Ours, for the manifest.
 	// Notify gets what the user should know at once, one sentence at a time.
 	Notify func(string)
 }
@@ -42,13 +43,14 @@ type Result struct {
 // session is one recording.
 type session struct {
 	*builder
-	perf     string // Stock perf, if it is the source.
-	host     *runtimes.Host
-	private  string // The folder of the socket and the hooks.
-	daemon   *daemon.Daemon
-	log      *logbook // The daemon's.
-	probes   *probing
-	sampling *sampling
+	perf      string // Stock perf, if it is the source.
+	host      *runtimes.Host
+	private   string // The folder of the socket.
+	keepDumps bool   // The bundle lacks some of those that runtimes wrote.
+	daemon    *daemon.Daemon
+	log       *logbook // The daemon's.
+	probes    *probing
+	sampling  *sampling
 	// userTime is the CPU time that the job spent outside the kernel, as far as it is known.
 	userTime time.Duration
 	// signals keeps those that would end us from doing so before the bundle is whole.
@@ -58,7 +60,7 @@ type session struct {
 
 // open checks all that it can before anything runs. The caller closes the session.
 func open(options Options) (_ *session, err error) {
-	s := &session{builder: &builder{Options: options}, host: runtimes.NewHost(), log: newLogbook(),
+	s := &session{builder: &builder{Options: options}, host: runtimes.NewHost(options.LeaveAlone), log: newLogbook(),
 		signals: make(chan os.Signal, 1)}
 	if len(s.PerfArgs) > 0 {
 		if s.perf, err = findPerf(); err != nil {

@@ -57,9 +57,9 @@ func (j *job) checkPerf(function, line, text string) {
 func TestJVMWithoutAgent(t *testing.T) {
 	j := newJob(t).asPlainUser()
 	testenv.Tool(t, "java")
-	_, stderr := j.record(0, "java", "Hot.java", "0")
-	testenv.Contains(t, stderr, "libperfspew-jvmti.so")
-	testenv.Contains(t, j.read("out/summary.md"), "Hot.hot(int)")
+	j.record(0, "java", "Hot.java", "0")
+	j.checkNamed("Hot.")
+	j.checkLine("Hot.mix", "Hot.java")
 }
 
 func TestAnyoneCanUploadTheBundle(t *testing.T) {
@@ -107,10 +107,8 @@ func TestNodeInAReadOnlyFolder(t *testing.T) {
 	if stdout != "started\n" {
 		t.Errorf("node printed %q", stdout)
 	}
-	// A newer node keeps its log to itself, and so its switch.
-	if !strings.Contains(stderr, "run it in a writable one") {
-		j.checkNamed("hot")
-	}
+	testenv.Contains(t, stderr, "names but no lines")
+	j.checkNamed("hot")
 }
 
 func TestKilledNode(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/profile/report"
+	"github.com/perfspewd/perfspewd/internal/runtimes"
 )
 
 // Convert makes a bundle of anyone's recording. That and its dumps stay as they are.
@@ -61,7 +62,17 @@ func Resume(options Options) (*Result, error) {
 		b.bundle.Seconds = max(0, raw.ModTime().Sub(b.bundle.Start).Seconds())
 		b.warn("record was killed, and the profile ends there")
 	}
-	return b.build(b.copyAll)
+	dumps := b.bundle.Dumps
+	if _, err := os.Stat(dumps); err != nil { // As after a reboot.
+		b.bundle.Dumps = ""
+	}
+	return b.build(func(processes []inject.Process) error {
+		err := b.copyAll(processes)
+		if err == nil {
+			runtimes.RemoveDumps(dumps)
+		}
+		return err
+	})
 }
 
 func (b *builder) copyAll(processes []inject.Process) error { return b.collectOthers(nil, processes) }

@@ -5,9 +5,11 @@ import (
 )
 
 var dotnet = Runtime{
-	Name:     "dotnet",
-	Binaries: []string{"libcoreclr.so", "libclrjit.so"},
-	Switch:   switchDotnet,
+	Name:        "dotnet",
+	Binaries:    []string{"libcoreclr.so", "libclrjit.so"},
+	Switch:      switchDotnet,
+	OwnSwitches: []string{"_PerfMapEnabled"},
+	Advise:      adviseDotnet,
 
 	Parts: []string{"dotnet", "libhostfxr.so", "libhostpolicy.so", "libSystem.*.so"},
 	Parse: forms(
@@ -26,7 +28,12 @@ var dotnet = Runtime{
 	},
 }
 
-func switchDotnet(*Host) []Setting {
+func switchDotnet(*Host) Switch {
 	// With stubs in blocks, as by default, it tears its dump.
-	return []Setting{unlessSet("DOTNET_PerfMapEnabled", "1"), unlessSet("DOTNET_PerfMapStubGranularity", "2")}
+	return setting(unlessSet("DOTNET_PerfMapEnabled", "1"), unlessSet("DOTNET_PerfMapStubGranularity", "2"))
+}
+
+func adviseDotnet(h *Host, gap Gap) string {
+	return h.unswitched(gap, ".NET code", "DOTNET_PerfMapEnabled",
+		"start it with DOTNET_PerfMapEnabled=1 and DOTNET_PerfMapStubGranularity=2")
 }

@@ -1,16 +1,17 @@
 package runtimes
 
 import (
-	"context"
+	"errors"
 	"os/exec"
 	"regexp"
-	"time"
 )
 
 var erlang = Runtime{
-	Name:     "erlang",
-	Binaries: []string{"beam.smp"},
-	Switch:   switchErlang,
+	Name:        "erlang",
+	Binaries:    []string{"beam.smp"},
+	Switch:      switchErlang,
+	OwnSwitches: []string{"+JPperf"},
+	Advise:      adviseErlang,
 
 	Parse: forms(
 		form{"/", regexp.MustCompile(`^\$?(?P<name>[\w.']+:\S+/\d+)(?:-CodeInfoPrologue)?$`), "BeamAsm"},
@@ -20,12 +21,13 @@ var erlang = Runtime{
 	Collector: Work{Symbols: []string{"erts_garbage_collect", "garbage_collect"}},
 }
 
-func switchErlang(*Host) []Setting {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	// One that was built without a JIT would refuse to start.
-	if erl := exec.CommandContext(ctx, "erl", "+JPperf", "false", "+V"); erl.Err == nil && erl.Run() != nil {
-		return nil
+func switchErlang(h *Host) Switch {
+	if _, err := h.ask("erl", nil, "+JPperf", "false", "+V"); err != nil && !errors.Is(err, exec.ErrNotFound) {
+		return Switch{Lack: "Erlang functions have no names, as the erl on the PATH was built without a JIT"}
 	}
-	return []Setting{before("ERL_AFLAGS", "+JPperf true", " ")}
+	return setting(before("ERL_AFLAGS", "+JPperf true", " "))
+}
+
+func adviseErlang(h *Host, gap Gap) string {
+	return h.unswitched(gap, "Erlang code", "ERL_AFLAGS", "start erl with +JPperf true")
 }

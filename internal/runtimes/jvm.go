@@ -11,11 +11,12 @@ import (
 )
 
 var jvm = Runtime{
-	Name:     "java",
-	Binaries: []string{"libjvm.so"},
-	Switch:   switchJVM,
-	Advise:   adviseJVM,
-	Walker:   hotspot.NewWalker,
+	Name:        "java",
+	Binaries:    []string{"libjvm.so"},
+	Switch:      switchJVM,
+	OwnSwitches: []string{"DumpPerfMapAtExit"},
+	Advise:      adviseJVM,
+	Walker:      hotspot.NewWalker,
 
 	Parts: []string{"java", "javac", "libjli.so", "libjava.so", "libjimage.so", "libzip.so", "libnio.so", "libnet.so",
 		"libverify.so", "libjsvml.so", agentName},
@@ -36,22 +37,27 @@ var jvm = Runtime{
 const agentName = "libperfspew-jvmti.so"
 
 // NoAgent is the advice for an installation without the JVM agent.
-const NoAgent = "JVM code has names but no lines, as " + agentName +
+const NoAgent = "Java code may lack names and lines, as " + agentName +
 	" is neither beside this program nor in ../lib/perfspewd; install the .deb or the tarball, or run make"
 
-func switchJVM(h *Host) []Setting {
-	flags := `"-agentpath:` + h.Agent + `"`
-	if h.Agent == "" {
-		flags = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
+// switchJVM gives only flags that every JVM since 8u60 knows.
+func switchJVM(h *Host) Switch {
+	// Without the agent, the Walker reads names and lines from the JVM's memory.
+	flags := "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -XX:-UnlockDiagnosticVMOptions"
+	// A JVM that writes a class archive refuses any native agent.
+	archives := h.job.mentions("-XX:ArchiveClassesAtExit", "-XX:+AutoCreateSharedArchive", "-Xshare:dump",
+		"-XX:+RecordDynamicDumpInfo", "-XX:AOTCacheOutput", "-XX:AOTMode=")
+	if h.Agent != "" && !archives {
+		flags = `"-agentpath:` + h.openToAll(h.Agent) + `"`
 	}
-	return []Setting{before("JAVA_TOOL_OPTIONS", "-XX:+PreserveFramePointer "+flags, " ")}
+	return setting(before("JAVA_TOOL_OPTIONS", "-XX:+PreserveFramePointer "+flags, " "))
 }
 
-func adviseJVM(h *Host, _ Gap) string {
-	if h.Agent == "" {
+func adviseJVM(h *Host, gap Gap) string {
+	if h.Agent == "" && gap.Unnamed >= worthAWord {
 		return NoAgent
 	}
-	return ""
+	return h.unswitched(gap, "Java code", "JAVA_TOOL_OPTIONS", "start the JVM with -agentpath:"+h.Agent)
 }
 
 // findAgent returns the JVM agent's path, or "" for a program installed without it.

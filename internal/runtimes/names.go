@@ -37,7 +37,7 @@ func ParseName(symbol string) Name {
 		n.Function = Anonymous
 	}
 	n.File = strings.TrimPrefix(n.File, "file://")
-	if helperTiers[n.Tier] {
+	if helperTiers[n.Tier] || strings.Contains(n.File, hooksPrefix) {
 		n.Kind = Helper
 	}
 	for _, r := range All {

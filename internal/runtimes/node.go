@@ -1,16 +1,20 @@
 package runtimes
 
 import (
-	"os/exec"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
 var node = Runtime{
-	Name:     "node",
-	Binaries: []string{"node", "nodejs", "libnode.so*"},
-	Switch:   switchNode,
-	Advise:   adviseNode,
+	Name:        "node",
+	Binaries:    []string{"node", "nodejs", "libnode.so*"},
+	Switch:      switchNode,
+	OwnSwitches: []string{"--perf-prof", "--perf-basic-prof"},
+	Advise:      adviseNode,
 
 	Parse:     parseV8,
 	Judge:     judgeJS,
@@ -20,20 +24,51 @@ var node = Runtime{
 	Glue:      v8Glue,
 }
 
-func switchNode(*Host) []Setting {
-	// Either perf flag turns on V8's log, and node 20 prints a log that it cannot create.
-	if unix.Access(".", unix.W_OK) != nil {
-		if log, _ := exec.Command("node", "--perf-prof", "--eval", "0").Output(); len(log) > 0 {
-			return nil
+// nodeFlags are repeated in hooks/node.cjs. The map names what a kill leaves unwritten in the dump's buffer.
+const nodeFlags = "--perf-basic-prof --interpreted-frames-native-stack"
+
+func switchNode(h *Host) Switch {
+	// A snapshot is tied to V8's flags, and the permission model refuses to read the hook.
+	for _, flag := range []string{"--snapshot-blob", "--build-snapshot", "--permission", "--experimental-permission"} {
+		if h.job.passes("node", flag) || slices.Contains(strings.Fields(os.Getenv("NODE_OPTIONS")), flag) {
+			return Switch{Lack: "JavaScript has no names, as node would not start with both " + flag + " and our switch"}
 		}
 	}
-	// The map names what a kill leaves unwritten in the dump's buffer.
-	return []Setting{before("NODE_OPTIONS", "--perf-prof --perf-basic-prof --interpreted-frames-native-stack", " ")}
+	// The path leads through Dumps, so that the hook finds it from this variable alone.
+	// node shortens it without a look at the disk, and so also after the recording.
+	way, _ := filepath.Rel(filepath.Dir(h.Dumps), h.hooks) // Both are absolute.
+	hook := "--require " + h.Dumps + "/../" + way + "/node.cjs"
+	if !nodePrintsItsLog(h) {
+		return setting(before("NODE_OPTIONS", "--perf-prof "+nodeFlags+" "+hook, " "))
+	}
+	if !h.job.runs("node") {
+		return Switch{Lack: "JavaScript has no names, as this node would print V8's log on stdout in a folder that it " +
+			"cannot write to; run it in a writable one, or use node 22 or later"}
+	}
+	return Switch{
+		Env:   []Setting{before("NODE_OPTIONS", hook, " ")},
+		Flags: append(strings.Fields(nodeFlags), "--no-logfile-per-isolate", "--logfile=+"),
+	}
 }
 
-func adviseNode(_ *Host, gap Gap) string {
-	if gap.Unnamed < worthAWord {
-		return ""
+// nodePrintsItsLog finds node 20 and earlier in a read-only folder. Either perf flag
+// turns on V8's log, which only the command line can send elsewhere.
+func nodePrintsItsLog(h *Host) bool {
+	if unix.Access(".", unix.W_OK) == nil {
+		return false
 	}
-	return "JavaScript has no names; if node's folder is read-only, run it in a writable one"
+	log, _ := h.ask("node", []string{"NODE_OPTIONS="}, "--perf-prof", "--eval", "0")
+	return log != ""
+}
+
+func adviseNode(h *Host, gap Gap) string {
+	switch {
+	case h.noted("node-printed-log"):
+		return "node printed V8's log on stdout, as the command moved to a folder that it cannot write to; " +
+			"use a writable one, node 22 or later, or --leave-alone node"
+	case h.noted("node-without-dump") && gap.Share >= worthAWord:
+		return "JavaScript has names but no lines where node ran in a folder that it cannot write to"
+	}
+	gap.Unnamed += gap.Bare // Its interpreter is in its binary.
+	return h.unswitched(gap, "JavaScript", "NODE_OPTIONS", "start node with --perf-prof --interpreted-frames-native-stack")
 }

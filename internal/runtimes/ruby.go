@@ -6,9 +6,11 @@ import (
 )
 
 var ruby = Runtime{
-	Name:     "ruby",
-	Binaries: []string{"ruby", "ruby[0-9]*", "libruby*"},
-	Switch:   switchRuby,
+	Name:        "ruby",
+	Binaries:    []string{"ruby", "ruby[0-9]*", "libruby*"},
+	Switch:      switchRuby,
+	OwnSwitches: []string{"--yjit-perf", "--zjit-perf"},
+	Advise:      adviseRuby,
 
 	Parse: forms(
 		form{"[JIT] ", regexp.MustCompile(`^\[JIT\] (?P<name>[^@]+)(?:@(?P<file>.*):(?P<line>\d+))?$`), "YJIT"},
@@ -21,7 +23,15 @@ var ruby = Runtime{
 	Collector: Work{Symbols: []string{"gc_start", "gc_mark", "gc_sweep", "gc_continue", "garbage_collect"}},
 }
 
-func switchRuby(h *Host) []Setting { return []Setting{before("RUBYOPT", "-r"+h.hooks+"/perf.rb", " ")} }
+func switchRuby(h *Host) Switch { return setting(before("RUBYOPT", "-r"+h.hooks+"/perf.rb", " ")) }
+
+func adviseRuby(h *Host, gap Gap) string {
+	if gap.Bare >= worthAWord && gap.Bare > gap.Unnamed {
+		return "Ruby names only the methods that its JIT has compiled; run Ruby 3.3 or later with --yjit-perf"
+	}
+	// The hook also leaves some command lines alone, so the variable is not the only cause.
+	return h.unswitched(gap, "Ruby's compiled code", "", "start Ruby 3.3 or later with --yjit-perf or --zjit-perf")
+}
 
 var zjitName = regexp.MustCompile(`^(?i:zjit)::? ?(?P<name>[^@]+)(?:@(?P<file>.*):(?P<line>\d+))?$`)
 

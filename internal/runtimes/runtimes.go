@@ -16,11 +16,11 @@ type Runtime struct {
 	Name string
 	// Binaries are patterns for the base name of the file that holds it.
 	Binaries []string
-	// Interpreter are patterns for the native functions in which it runs a program without compiling it.
-	Interpreter []string
 
-	// Switch returns the variables that make it name its code. It never turns a JIT on or off.
-	Switch func(*Host) []Setting
+	// Switch returns what makes it name its code.
+	Switch func(*Host) Switch
+	// OwnSwitches are the words by which a user asks it for a map or a dump.
+	OwnSwitches []string
 	// Advise says what a profile lacks and how to get it, or returns "".
 	Advise func(*Host, Gap) string
 	// Walker steps over its frames, where frame pointers and unwind tables do not.
@@ -37,8 +37,8 @@ type Runtime struct {
 	Opaque, Glue []string
 }
 
-// All lists the runtimes.
-var All = []*Runtime{&node, &jvm, &python, &ruby, &dotnet, &erlang, &php, &julia}
+// All lists the runtimes. One that holds another, as Julia holds LLVM, comes before it.
+var All = []*Runtime{&node, &jvm, &python, &ruby, &dotnet, &erlang, &php, &julia, &deno, &bun, &jsc, &postgres, &qemu, &llvm}
 
 // Of returns the runtime that a binary holds, or nil.
 func Of(object string) *Runtime {
@@ -58,9 +58,6 @@ func NewWalker(object string) func(*unwind.Process) unwind.Walker {
 	return nil
 }
 
-// Interprets reports whether a native function is the runtime's interpreter.
-func (r *Runtime) Interprets(symbol string) bool { return matches(r.Interpreter, symbol) }
-
 func matches(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		matched, _ := path.Match(pattern, name) // The patterns are ours.
@@ -70,9 +67,11 @@ func matches(patterns []string, name string) bool {
 
 // A Gap is what the processes of one runtime lack, in percent of a profile's samples.
 type Gap struct {
+	// Share is all their samples.
+	Share float64
 	// Unnamed samples are in generated code without a name.
 	Unnamed float64
-	// Bare samples are in the interpreter, with none of the program's functions on the stack.
+	// Bare samples are in the runtime's own code, in a process that names no generated code.
 	Bare float64
 }
 

@@ -51,6 +51,7 @@ type Draft struct {
 // Facts are what it takes to finish a draft, beside its manifest.
 type Facts struct {
 	JIT     string `json:"jit"`     // The folder of this run's dumps and ELF files.
+	Dumps   string `json:"dumps"`   // Where runtimes put theirs, until they are collected.
 	Cwd     string `json:"cwd"`     // Of the recorded process.
 	UID     int    `json:"uid"`     // Of the recorded process.
 	Private string `json:"private"` // Why only the owner may read the bundle, if so.

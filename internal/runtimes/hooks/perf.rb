@@ -21,9 +21,9 @@ module Perfspewd
 
   def self.restartable?(options)
     return false if (options + ENV["RUBYOPT"].to_s.split).any? { |arg| arg.start_with?("--yjit-perf", "--zjit-perf") }
-    # A program on a pipe can be read only once, and a directory changed only once.
+    # A pipe can be read only once, a directory changed only once, and -r has loaded its library already.
     return false unless $0 == "-e" || File.file?($0)
-    return false if options.any? { |arg| arg.b.match?(/\A-[adlnpsvwy]*[CXx]/n) }
+    return false if options.any? { |arg| arg.b.match?(/\A-[adlnpsvwy]*[CXxr]/n) }
 
     require "rbconfig"
     File.identical?("/proc/self/exe", RbConfig.ruby)
@@ -49,5 +49,5 @@ end
 if ENV.key?("PERFSPEW_STDOUT")
   Perfspewd.resume(Integer(ENV.delete("PERFSPEW_STDOUT")))
 elsif defined?(RubyVM::YJIT) && RubyVM::YJIT.respond_to?(:enable)
-  Perfspewd.restart
+  Perfspewd.restart if File.directory?(ENV.fetch("PERFSPEW_DUMPS", "/tmp")) # It is gone once the recording has ended.
 end
