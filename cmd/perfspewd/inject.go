@@ -18,6 +18,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/inject"
+	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 
@@ -91,6 +92,7 @@ func runInject(cmd *cobra.Command, opts injectOptions, control daemon.Control, v
 	bar := newProgress("injecting")
 	var flushErr error
 	opts.Context, opts.Progress, opts.Flush = ctx, bar.set, func() { flushErr = flushDaemon(control) }
+	opts.Repair = v8.NewRepairer(v8.ReadFile).Repair
 	result, err := inject.Run(opts.Options, opts.Target)
 	bar.clear()
 	if err != nil {

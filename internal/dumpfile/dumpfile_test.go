@@ -82,9 +82,6 @@ func describe(all []Function) string {
 func TestLines(t *testing.T) {
 	shorthand, misaddressed := lines("/f", a, 0, 8), lines("/f", a, 0)
 	shorthand.Entries[1].File, misaddressed.Addr = jitdump.SameFile, 0
-	const freed = "\xda'\x01\x00\xac\x7f\x00\x00\x00z" // as long as "/app/ab.js"
-	inlined := lines(freed, a, 0, 8, 16, 24)
-	inlined.Entries[1].File = "\x00\x01\x00"
 
 	type records = []jitdump.Record
 	for name, c := range map[string]struct {
@@ -103,8 +100,6 @@ func TestLines(t *testing.T) {
 		"no address":            {records{misaddressed, load("f", a)}, "f 0=/f:1 80"},
 		"move":                  {records{lines("/f", a, 0), load("f", a), &jitdump.Move{NewAddr: b, Index: 'f'}}, "f 0=/f:1 80; f 0=/f:1 80"},
 		"close and unknown":     {records{&jitdump.Close{}, &jitdump.Unknown{ID: 77}, &jitdump.Load{Name: "empty"}, load("f", a)}, "f"},
-		"freed names": {records{inlined, load("JS:*get x /app/ab.js:1:2", a)},
-			"JS:*get x /app/ab.js:1:2 0=/app/ab.js:1 8=:2 10=/app/ab.js:3 18=/app/ab.js:4 80"},
 
 		"biased":                  {records{lines("/f", a, 0x40, 0x90), load("f", a), lines("/g", b, 0x44), load("g", b)}, "f 0=/f:1 50=/f:2 80; g 4=/g:1 80"},
 		"long prologue":           {records{lines("/f", a, 0x40, 0x70, size), load("f", a)}, "f 40=/f:1 70=/f:2 80"},
@@ -127,10 +122,11 @@ func TestV8IsShiftedOnlyWhileItIsWrong(t *testing.T) {
 	}
 }
 
-func TestV8BaselineCodeIsOnItsFirstLine(t *testing.T) {
-	data := encode(lines("/f.js", a, 0x40, 0x48), load("JS:^f /f.js:7:3", a), lines("/f.js", b, 0x40, 0x48), load("JS:*f /f.js:7:3", b))
-	le.PutUint32(data[16:], 0xdeadbeef)
-	const want = "JS:^f /f.js:7:3 0=/f.js:7 80; JS:*f /f.js:7:3 0=/f.js:1 8=/f.js:2 80"
+func TestFreedNamesKeepTheirLines(t *testing.T) {
+	inlined := lines("\xda'\x01\x00\xac\x7f\x00\x00\x00z", a, 0, 8, 16, 24)
+	inlined.Entries[1].File = "\x00\x01\x00"
+	data := encode(inlined, load("f", a))
+	const want = "f 0=:1 8=:2 10=:3 18=:4 80"
 	if got := describe(functions(t, index(t, data))); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

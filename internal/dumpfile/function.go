@@ -54,8 +54,8 @@ func (x *Index) readLines(l *Load, f *jitdump.Function) error {
 	for i := range entries {
 		entries[i].Addr -= x.Bias
 	}
-	if len(entries) > 0 && x.BytecodeLines(f.Name) {
-		entries = []jitdump.DebugEntry{firstLine(&f.Load, entries[0])}
+	if x.fromV8 {
+		advanceNames(entries)
 	}
 	f.SetLines(entries)
 	cleanFiles(f)

@@ -7,10 +7,9 @@ import (
 	"math"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/jitdump"
@@ -126,9 +125,6 @@ func Garbage(file string) bool {
 	return err != nil
 }
 
-// v8Script matches the end of a name such as "JS:*get size /app/a.js:12:5".
-var v8Script = regexp.MustCompile(`^\w+:.*? ((?:/|\w+:/?).*?|\S+?):(\d+)(?::\d+)?$`)
-
 // BytecodeLines reports whether a function's table holds offsets into its
 // bytecode, which say nothing of its machine code. Those of V8's baseline
 // tier do, whose names are like "JS:^f".
@@ -137,28 +133,33 @@ func (x *Index) BytecodeLines(name string) bool {
 	return x.fromV8 && strings.HasPrefix(rest, "^")
 }
 
-// firstLine returns an entry that puts all of a V8 function where it is declared.
-func firstLine(l *jitdump.Load, first jitdump.DebugEntry) jitdump.DebugEntry {
-	entry := jitdump.DebugEntry{Addr: l.Addr, Line: first.Line, File: first.File}
-	if match := v8Script.FindStringSubmatch(l.Name); match != nil {
-		line, _ := strconv.ParseUint(match[2], 10, 32) // The pattern took digits.
-		entry.Line = uint32(line)
+// FromV8 reports whether V8 wrote the dump. Its functions then need the repairs of runtimes/v8.
+func (x *Index) FromV8() bool { return x.fromV8 }
+
+// Owner returns the user whom the dump belongs to, or one that does not exist.
+func (x *Index) Owner() uint32 {
+	var stat syscall.Stat_t
+	if syscall.Stat(x.path, &stat) != nil {
+		return math.MaxUint32
 	}
-	return entry
+	return stat.Uid
 }
 
-// cleanFiles replaces garbage, and URLs, with paths.
+// advanceNames gives each entry the file name of the next: V8 writes a name one
+// entry late. Nothing tells the last entry's.
+func advanceNames(entries []jitdump.DebugEntry) {
+	for i := 1; i < len(entries); i++ {
+		if entries[i].File != jitdump.SameFile {
+			entries[i-1].File = entries[i].File
+		}
+	}
+}
+
+// cleanFiles replaces URLs with paths, and garbage with nothing.
 func cleanFiles(f *jitdump.Function) {
 	for i, file := range f.Lines.Files {
-		if file == "" || file == jitdump.SameFile || Garbage(file) {
-			// V8's garbage is as long as the true name, which tells the
-			// function's own script from one that was inlined into it.
-			match := v8Script.FindStringSubmatch(f.Name)
-			if match != nil && (i == 0 || len(file) == len(match[1])) {
-				file = match[1]
-			} else {
-				file = ""
-			}
+		if file == jitdump.SameFile || Garbage(file) {
+			file = ""
 		}
 		if strings.HasPrefix(file, "file:///") {
 			if u, err := url.Parse(file); err == nil && !strings.Contains(u.Path, "\x00") {

@@ -53,6 +53,7 @@ func (b *builder) openRecording() (*addrspace.Recording, error) {
 	if b.bundle.Dumps != "" {
 		options.Dirs = append(options.Dirs, b.bundle.Dumps)
 	}
+	options.Repair = b.sources.scripts.Repair
 	if b.input != "" {
 		options.Beside = filepath.Dir(b.input)
 	}

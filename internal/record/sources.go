@@ -1,7 +1,6 @@
 package record
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,8 +12,10 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/perfspewd/perfspewd/internal/objfile"
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
+	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
 )
 
 // sources copies the sampled source and IR files into a bundle.
@@ -23,8 +24,8 @@ type sources struct {
 	roots     sourceRoots
 	onlyRoots bool   // The recording is another day's or another machine's.
 	root      string // Where the process sees "/".
-	// embedded, if set, gives the text of a file that exists only inside one that read returned.
-	embedded func(path string) []byte
+	// scripts repairs the functions of JavaScript, and has the texts that only source maps hold.
+	scripts *v8.Repairer
 
 	mu      sync.Mutex
 	placed  map[string]string // The bundle's name for each file.
@@ -35,7 +36,9 @@ type sources struct {
 }
 
 func newSources(draft *bundle.Draft, roots sourceRoots) *sources {
-	return &sources{bundle: draft, roots: roots, root: "/", placed: map[string]string{}, origins: map[string]string{}}
+	s := &sources{bundle: draft, roots: roots, root: "/", placed: map[string]string{}, origins: map[string]string{}}
+	s.scripts = v8.NewRepairer(s.read)
+	return s
 }
 
 // place returns the name that the bundle has for a file: that of its copy, or
@@ -71,7 +74,7 @@ func (s *sources) read(_ uint32, path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, bundle.MaxSourceSize))
+	return v8.ReadAll(file)
 }
 
 // copy returns "" if it makes none. It opens the file even under --no-sources,
@@ -81,15 +84,13 @@ func (s *sources) copy(file string) string {
 	if name, inside := strings.CutPrefix(path, s.bundle.Dir+"/"); inside {
 		return name
 	}
+	if text := s.scripts.Content(file); text != "" {
+		return s.write(s.shortName(filepath.Join("/", path)), path, strings.NewReader(text))
+	}
 	if filepath.IsAbs(path) && !s.onlyRoots {
 		if original, err := s.open(path); err == nil {
 			defer original.Close()
 			return s.write(s.shortName(path), path, original)
-		}
-		if s.embedded != nil {
-			if text := s.embedded(path); text != nil {
-				return s.write(s.shortName(path), path, bytes.NewReader(text))
-			}
 		}
 	}
 	for _, root := range s.roots {
@@ -148,30 +149,11 @@ func (s *sources) write(short, origin string, text io.Reader) string {
 
 // open opens a file as the recorded process names it, and restricts the bundle to its readers.
 func (s *sources) open(path string) (*os.File, error) {
-	path = filepath.Join(s.root, path)
-	file, info, err := openRegular(path, 0)
-	if err != nil {
-		return nil, err
+	file, err := objfile.OpenFor(s.bundle.UID, s.root, path, bundle.MaxSourceSize)
+	if err == nil {
+		s.bundle.Derive(filepath.Join(s.root, path))
 	}
-	// Another user's process must not get at files by naming them as its source.
-	if info.Size() > bundle.MaxSourceSize || s.bundle.UID != os.Geteuid() && s.bundle.UID != 0 && !s.mayRead(path, info) {
-		file.Close()
-		return nil, fs.ErrPermission
-	}
-	s.bundle.Derive(path)
-	return file, nil
-}
-
-func (s *sources) mayRead(path string, info fs.FileInfo) bool {
-	if owner(info) == s.bundle.UID {
-		return true
-	}
-	for ; path != s.root && path != "/"; path = filepath.Dir(path) {
-		if info, err := os.Lstat(path); err != nil || info.Mode()&fs.ModeSymlink != 0 || info.Mode()&0o004 == 0 {
-			return false
-		}
-	}
-	return true
+	return file, err
 }
 
 // search finds a relative name, such as a Java package's path, under the working directory.

@@ -1,6 +1,10 @@
 package runtimes
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
+)
 
 // What node and Deno share.
 var (
@@ -27,8 +31,6 @@ func inV8(names ...string) []string {
 	return names
 }
 
-var v8Tiers = map[byte]string{'~': "Ignition", '^': "Sparkplug", '+': "Maglev", '*': "TurboFan"}
-
 // parseV8 reads "JS:*NAME FILE:LINE:COLUMN", and the names of V8's own code.
 func parseV8(symbol string) (Name, bool) {
 	end := strings.IndexAny(symbol, ":.")
@@ -48,7 +50,8 @@ func parseV8(symbol string) (Name, bool) {
 		if n, ok := parseWasm(rest); ok {
 			return n, true
 		}
-		return parseJS(rest)
+		s, ok := v8.ParseSymbol(symbol)
+		return Name{Tier: s.Tier, Function: s.Name, File: s.Script, Line: s.Line, Column: s.Column}, ok
 	}
 	return Name{}, false
 }
@@ -62,28 +65,6 @@ func parseWasm(s string) (Name, bool) {
 		}
 	}
 	return Name{}, false
-}
-
-func parseJS(s string) (Name, bool) {
-	s, line, column, ok := cutPosition(s)
-	if !ok || !strings.Contains(s, " ") {
-		return Name{}, false
-	}
-	n := Name{Tier: "V8", Line: line, Column: column}
-	// An o marks code that a running loop enters, and a quote code for one closure.
-	if marked := strings.TrimPrefix(s, "o"); v8Tiers[marked[0]] != "" {
-		n.Tier, s = v8Tiers[marked[0]], marked[1:]
-	}
-	s = strings.TrimPrefix(s, "'")
-	// Both the name and the path may hold spaces.
-	space := strings.LastIndexByte(s, ' ')
-	for _, start := range []string{" /", " file:", " node:"} {
-		if at := strings.Index(s, start); at >= 0 {
-			space = min(space, at)
-		}
-	}
-	n.Function, n.File = s[:space], s[space+1:]
-	return n, true
 }
 
 func judgeJS(n Name) Role {

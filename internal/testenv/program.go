@@ -3,6 +3,7 @@ package testenv
 import (
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/perfspewd/perfspewd/internal/testenv/programs"
@@ -21,4 +22,11 @@ func Program(t testing.TB, p programs.Program) (dir string, command []string) {
 	dir = Dir(t)
 	Check(t, p.Install(dir))
 	return dir, slices.Clone(p.Command)
+}
+
+// NodeModules returns the folder of the packages that scripts/npm pins.
+func NodeModules(t testing.TB) string {
+	t.Helper()
+	Tool(t, "npm")
+	return strings.TrimSpace(Run(t, "make", "-s", "--no-print-directory", "-C", Root(), "node-modules"))
 }
