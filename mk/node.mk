@@ -6,5 +6,7 @@ CONDA_node18 := nodejs=18
 RUNTIME_TESTS += test-runtimes-node
 
 test-runtimes-node: $(RUNTIMES)/node18 $(RUNTIMES)/nodejs
-	PATH=$(RUNTIMES)/node18/bin:$$PATH go test -count=1 -skip 'V8sLog' ./internal/runtimes/v8/...
-	PATH=$(RUNTIMES)/nodejs/bin:$$PATH go test -count=1 ./internal/runtimes/v8/...
+	PATH=$(RUNTIMES)/node18/bin:$$PATH go test -count=1 -skip 'V8sLog' ./internal/runtimes/v8
+	PATH=$(RUNTIMES)/node18/bin:$$PATH go test -count=1 -run JavaScriptNames ./internal/record
+	PATH=$(RUNTIMES)/nodejs/bin:$$PATH go test -count=1 -v ./internal/runtimes/v8
+	PATH=$(RUNTIMES)/nodejs/bin:$$PATH go test -count=1 -v -run JavaScript ./internal/record

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/perfspewd/perfspewd/internal/addrspace"
+	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
@@ -67,7 +68,8 @@ func (b *bench) record(flags string, command ...string) {
 
 func (b *bench) inject(dirs ...string) Result {
 	b.Helper()
-	result, err := Run(addrspace.Options{Input: b.path("perf.data"), Dirs: dirs}, Target{Output: b.path("ours.data")})
+	result, err := Run(addrspace.Options{Input: b.path("perf.data"), Dirs: dirs, Repair: v8.NewRepairer(v8.ReadFile).Repair},
+		Target{Output: b.path("ours.data")})
 	testenv.Check(b, err)
 	for _, p := range result.Processes {
 		for _, path := range append(p.Dumps, p.Map) {

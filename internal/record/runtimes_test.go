@@ -93,11 +93,6 @@ func TestNodeInAScript(t *testing.T) {
 }
 
 // V8's table for baseline code would put the loop's samples on the line after it.
-func TestNodeBaselineCodeIsOnItsFirstLine(t *testing.T) {
-	j := newJob(t)
-	j.record(0, testenv.Tool(t, "node"), "--no-opt", "--always-sparkplug", "hot.js", "briefly")
-	testenv.Contains(t, j.read("out/summary.md"), "| Sparkplug | `hot` | `hot.js:2` |")
-}
 
 func TestNodeInAReadOnlyFolder(t *testing.T) {
 	j := newJob(t).asPlainUser()

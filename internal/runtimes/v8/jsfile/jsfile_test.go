@@ -31,8 +31,11 @@ func TestFunctionsAreWhereTypeScriptHasThem(t *testing.T) {
 	} {
 		want := strings.Split(strings.TrimSpace(testenv.Run(t, "node", "testdata/functions.js", modules+"/typescript", path)), "\n")
 		var got []string
-		for _, fn := range parseFile(t, path).Functions[1:] {
-			got = append(got, fmt.Sprint(fn.Start, fn.End))
+		f := parseFile(t, path)
+		for _, fn := range f.Functions[1:] {
+			line, column := f.Position(fn.Start)
+			last, _ := f.Position(fn.End)
+			got = append(got, fmt.Sprint(fn.Start, fn.End, line, column, last))
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%s: %.1000s", path, cmp.Diff(want, got))

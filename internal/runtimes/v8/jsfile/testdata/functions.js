@@ -1,5 +1,5 @@
 // Usage: node functions.js TYPESCRIPT FILE
-// Prints "start end" for each function and class of FILE, as TypeScript's parser sees them.
+// Prints "start end line column lastLine" for each function and class of FILE, as TypeScript's parser sees them.
 "use strict";
 
 /** @type {typeof import("typescript")} */
@@ -17,4 +17,8 @@ function visit(node) {
   ts.forEachChild(node, visit);
 }
 visit(file);
-console.log(ranges.sort((a, b) => a[0] - b[0]).map((range) => range.join(" ")).join("\n"));
+const rows = ranges.sort((a, b) => a[0] - b[0]).map(([start, end]) => {
+  const { line, character } = file.getLineAndCharacterOfPosition(start);
+  return [start, end, line + 1, character + 1, file.getLineAndCharacterOfPosition(end).line + 1].join(" ");
+});
+console.log(rows.join("\n"));
