@@ -102,6 +102,7 @@ func TestExpressions(t *testing.T) {
 		CFA: ehframe.CFA{Register: rsp, Offset: 160, Indirect: true}, Signal: true, // as in struct ucontext
 		Return: ehframe.Saved{How: ehframe.AtRegister, Register: rsp, Offset: 168},
 		FP:     ehframe.Saved{How: ehframe.AtRegister, Register: rsp, Offset: 120},
+		BX:     ehframe.Saved{How: ehframe.AtRegister, Register: rsp, Offset: 128},
 	})
 
 	f = open(t, compile(t, "aarch64", "-mbranch-protection=pac-ret"))

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -94,6 +95,9 @@ func Run(t testing.TB, name string, args ...string) string {
 	return Output(t, exec.Command(Tool(t, name), args...))
 }
 
+// made has the targets that this process has brought up to date.
+var made sync.Map
+
 // Make brings a target of the Makefile up to date and returns its path.
 func Make(t testing.TB, target string) string {
 	t.Helper()
@@ -102,7 +106,10 @@ func Make(t testing.TB, target string) string {
 	Check(t, err)
 	defer makefile.Close()
 	Check(t, unix.Flock(int(makefile.Fd()), unix.LOCK_EX))
-	Run(t, "make", "-s", "-C", Root(), target)
+	if _, done := made.Load(target); !done {
+		Run(t, "make", "-s", "-C", Root(), target)
+		made.Store(target, true)
+	}
 	return filepath.Join(Root(), target)
 }
 

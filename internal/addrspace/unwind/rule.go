@@ -10,6 +10,8 @@ import (
 // architectures the two agree.
 var x86Registers = [...]int{0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8}
 
+const dwarfBX = 3
+
 // ByRule moves to the caller that an unwind rule leads to.
 func (s *Stack) ByRule(r *ehframe.Rule) bool {
 	cfa, ok := s.dwarfRegister(r.CFA.Register)
@@ -18,21 +20,22 @@ func (s *Stack) ByRule(r *ehframe.Rule) bool {
 		cfa += uint64(r.CFA.Addend)
 	}
 	pc, hasPC := s.saved(r.Return, cfa)
-	fp := s.FP
-	if r.FP.How != ehframe.Unchanged && !s.restored(r.FP, cfa) {
-		fp, _ = s.saved(r.FP, cfa) // The callers may do without it.
-	}
+	fp, bx := s.callers(s.FP, r.FP, cfa), s.callers(s.bx, r.BX, cfa)
 	if !ok || !hasPC || !s.Return(pc, cfa, fp) {
 		return false
 	}
-	s.Interrupted = r.Signal
+	s.Interrupted, s.bx = r.Signal, bx
 	return true
 }
 
-// restored reports whether an epilogue has popped a register already. Compilers
-// leave its rule as it was, though the slot is now below the stack and the copy.
-func (s *Stack) restored(where ehframe.Saved, cfa uint64) bool {
-	return where.How == ehframe.AtCFA && cfa+uint64(where.Offset) < s.SP
+// callers returns the caller's value of a register, or zero: it may do without it.
+func (s *Stack) callers(value uint64, where ehframe.Saved, cfa uint64) uint64 {
+	// Once an epilogue has popped a register, compilers leave its rule as it was.
+	popped := where.How == ehframe.AtCFA && cfa+uint64(where.Offset) < s.SP
+	if where.How != ehframe.Unchanged && !popped {
+		value, _ = s.saved(where, cfa)
+	}
+	return value
 }
 
 // KeepsFramePointer reports whether a rule finds the caller by the frame pointer.
@@ -62,6 +65,8 @@ func (s *Stack) dwarfRegister(number uint8) (uint64, bool) {
 		return s.FP, true
 	case s.Machine != elf.EM_X86_64:
 		return s.Register(int(number))
+	case number == dwarfBX:
+		return s.bx, s.bx != 0
 	case int(number) < len(x86Registers):
 		return s.Register(x86Registers[number])
 	}

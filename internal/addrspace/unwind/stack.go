@@ -30,6 +30,7 @@ type Stack struct {
 	base      uint64 // the address of data
 	data      []byte
 	innermost bool
+	bx        uint64 // x86-64's rbx, or zero if it is not known
 }
 
 // An arch has perf's numbers for registers (asm/perf_regs.h), and DWARF's.
@@ -63,6 +64,7 @@ func (s *Stack) Reset(machine elf.Machine, mask uint64, registers, data []byte) 
 	sp, hasSP := s.Register(s.arch.sp)
 	fp, hasFP := s.Register(s.arch.fp)
 	s.Frame, s.base = Frame{PC: pc, SP: sp, FP: fp, Interrupted: true}, sp
+	s.bx, _ = s.Register(x86Registers[dwarfBX])
 	return hasPC && hasSP && hasFP
 }
 
@@ -97,7 +99,7 @@ func (s *Stack) Return(pc, sp, fp uint64) bool {
 	if sp < s.SP || sp == s.SP && !s.innermost {
 		return false
 	}
-	s.Frame, s.innermost = Frame{PC: pc & s.arch.addressBits, SP: sp, FP: fp}, false
+	s.Frame, s.innermost, s.bx = Frame{PC: pc & s.arch.addressBits, SP: sp, FP: fp}, false, 0
 	return true
 }
 

@@ -13,6 +13,8 @@ type Rule struct {
 	// Return is Undefined in a thread's outermost frame, and is never Unchanged:
 	// an address that is still in the link register is InRegister.
 	Return, FP Saved
+	// BX is x86-64's rbx, from which the dynamic linker's trampoline counts its frame.
+	BX Saved
 	// Signal marks a handler's trampoline. Its caller was interrupted, so Return
 	// is an instruction that has yet to run.
 	Signal bool
@@ -92,7 +94,7 @@ type row struct {
 type evaluator struct {
 	row
 	cie        *CIE
-	fp         uint64
+	fp, bx     uint64
 	initial    Rule
 	remembered [8]row
 	depth      int
@@ -101,12 +103,12 @@ type evaluator struct {
 // Rule returns the rule at an offset in the function. It reports false if the
 // instructions are damaged, or find the CFA in a way that a Rule cannot hold.
 func (f *FDE) Rule(machine elf.Machine, at uint64) (Rule, bool) {
-	e := evaluator{cie: &f.CIE, fp: 6}
+	e := evaluator{cie: &f.CIE, fp: 6, bx: 3}
 	switch machine {
 	case elf.EM_AARCH64:
-		e.fp = 29
+		e.fp, e.bx = 29, noRegister
 	case elf.EM_RISCV:
-		e.fp = 8
+		e.fp, e.bx = 8, noRegister
 	}
 	e.CFA.Register = noRegister
 	ok := at < f.Size && e.run([]byte(f.CIE.Instructions), at)
@@ -228,6 +230,8 @@ func (e *evaluator) save(r uint64, s Saved) {
 		e.Return = s
 	case e.fp:
 		e.FP = s
+	case e.bx:
+		e.BX = s
 	}
 }
 
@@ -236,9 +240,12 @@ func (e *evaluator) saveAt(r uint64, units int64) {
 }
 
 func (e *evaluator) restore(r uint64) {
-	if r == e.fp {
+	switch r {
+	case e.fp:
 		e.save(r, e.initial.FP)
-	} else {
+	case e.bx:
+		e.save(r, e.initial.BX)
+	default:
 		e.save(r, e.initial.Return)
 	}
 }
