@@ -9,7 +9,8 @@
 
 /* Offsets in that record, or -1. JDK 9 to 22 give the code's bounds as pointers,
  * the others as offsets. */
-static long blob_size = -1, level = -1, code_begin = -1, code_end = -1, code_offset = -1, data_offset = -1;
+static long blob_size = -1, header_size = -1, level = -1;
+static long code_begin = -1, code_end = -1, code_offset = -1, data_offset = -1;
 
 static uint64_t read_u64(const char *at) {
 	uint64_t value;
@@ -41,6 +42,7 @@ void tier_init(void) {
 		long offset = (long)read_u64(entry + read_u64(offset_at));
 		if (strcmp(type, "CodeBlob") == 0) {
 			if (strcmp(field, "_size") == 0) blob_size = offset;
+			if (strcmp(field, "_header_size") == 0) header_size = offset;
 			if (strcmp(field, "_code_begin") == 0) code_begin = offset;
 			if (strcmp(field, "_code_end") == 0) code_end = offset;
 			if (strcmp(field, "_code_offset") == 0) code_offset = offset;
@@ -53,17 +55,19 @@ void tier_init(void) {
 
 static bool has_pointers(void) { return code_begin >= 0 && code_end >= 0; }
 
-/* Other fields also point at the code's start, so its end must fit too. */
+/* Other fields also point at the code's start, so the sizes must fit too. */
 static bool owns(const char *record, const char *code, size_t size) {
 	uint64_t base = (uintptr_t)record, start = (uint64_t)(code - record);
 	uint64_t begin = has_pointers() ? read_u64(record + code_begin) - base : read_u32(record + code_offset);
 	uint64_t end = has_pointers() ? read_u64(record + code_end) - base : read_u32(record + data_offset);
-	return begin == start && start + size <= end && end <= read_u32(record + blob_size);
+	uint16_t header = (uint16_t)read_u32(record + header_size);
+	return begin == start && start + size <= end && end <= read_u32(record + blob_size) && level < header && header <= start;
 }
 
 const char *tier_of(const void *code, size_t size) {
 	static const char *const tiers[] = {"Wrapper", "C1", "C1", "C1", "C2"};
-	if (blob_size < 0 || level < 0 || (!has_pointers() && (code_offset < 0 || data_offset < 0))) return "JIT";
+	if (blob_size < 0 || header_size < 0 || level < 0) return "JIT";
+	if (!has_pointers() && (code_offset < 0 || data_offset < 0)) return "JIT";
 
 	/* Only the record, relocations and constants precede the code, so the search
 	 * ends before it leaves this method's memory. */

@@ -1,14 +1,10 @@
 package record
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,8 +15,6 @@ import (
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/proc"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
-	"github.com/perfspewd/perfspewd/internal/runtimes"
-	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/lock"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
@@ -53,7 +47,7 @@ func Running(options Options, pid int, duration time.Duration) (*Result, error) 
 	s.describe(t)
 	s.loadProbes(nil)
 
-	ownMap := t.jvm && !t.streaming && !s.loadAgent(t)
+	ownMap := t.jvm && !t.streaming && !s.nameJVM(t)
 	if ownMap {
 		s.writeJVMMap(t) // In case it exits meanwhile.
 	}
@@ -153,53 +147,6 @@ func (t *target) flush() {
 		}
 	}
 	_ = control.Flush()
-}
-
-// loadAgent reports whether the JVM now streams to us.
-func (s *session) loadAgent(t *target) bool {
-	if args, _ := t.fs.CmdLine(); !slices.Contains(args, "-XX:+PreserveFramePointer") && !t.hasEnv("-XX:+PreserveFramePointer") {
-		s.warn("this JVM was not started with -XX:+PreserveFramePointer, so its callers are missing or wrong")
-	}
-	if s.host.Agent == "" {
-		s.warn(runtimes.NoAgent)
-		return false
-	}
-	err := t.jcmd("return code: 0", "JVMTI.agent_load", `"`+s.host.Agent+`"`, s.daemon.Socket())
-	if err != nil {
-		s.warn("the JVM did not load the agent, so its code has no lines: %v", err)
-	}
-	return err == nil
-}
-
-func (t *target) hasEnv(part string) bool {
-	env, _ := t.fs.Environ()
-	return slices.ContainsFunc(env, func(variable string) bool { return strings.Contains(variable, part) })
-}
-
-func (s *session) writeJVMMap(t *target) {
-	if err := t.jcmd("", "Compiler.perfmap"); err != nil {
-		s.warn("the JVM did not write its perf map: %v", err)
-	}
-}
-
-// jcmd runs a diagnostic command. It exits 0 even if the JVM refuses, so want
-// is what its output must hold.
-func (t *target) jcmd(want string, args ...string) error {
-	program, err := exec.LookPath("jcmd")
-	if err != nil && t.UID == os.Geteuid() { // Never run what another user chose.
-		java, _ := t.fs.Executable()
-		program, err = exec.LookPath(filepath.Join(filepath.Dir(java), "jcmd"))
-	}
-	if err != nil {
-		return errors.New("jcmd is not on the PATH; install a JDK")
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	output, err := exec.CommandContext(ctx, program, append([]string{strconv.Itoa(t.PID)}, args...)...).CombinedOutput()
-	if err != nil || !strings.Contains(string(output), want) {
-		return fmt.Errorf("jcmd: %s", text.Shorten(strings.TrimSpace(string(output)), 300))
-	}
-	return nil
 }
 
 func sameFile(a, b string) bool {

@@ -11,9 +11,9 @@ import (
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
-func (j *job) recordRunning(cmd *exec.Cmd) (stderr string) {
+func (j *job) recordRunning(cmd *exec.Cmd, flags ...string) (stderr string) {
 	j.Helper()
-	_, stderr = j.record(0, "-p", strconv.Itoa(cmd.Process.Pid), "--duration", "1500ms")
+	_, stderr = j.record(0, append([]string{"-p", strconv.Itoa(cmd.Process.Pid), "--duration", "1500ms"}, flags...)...)
 	return stderr
 }
 
@@ -25,14 +25,17 @@ func (j *job) startJVM(flags ...string) *exec.Cmd {
 func TestRunningJVM(t *testing.T) {
 	j := newJob(t).withAgent().asPlainUser()
 	jvm := j.startJVM()
-	// The second time, the agent is there already and its daemon is gone.
+	j.recordRunning(jvm)
+	j.checkNamed("Hot.")
+	j.checkLine("Hot.mix", "Hot.java")
+	// Bytecode needs the agent. The second time, it is there already and its daemon is gone.
 	for range 2 {
-		testenv.Contains(t, j.recordRunning(jvm), "PreserveFramePointer")
+		j.recordRunning(jvm, "--mode", "ir")
 		j.checkNamed("Hot.")
-		j.checkLine("Hot.mix", "Hot.java")
+		j.read(fmt.Sprintf("out/jit/jit-%d.bytecode", jvm.Process.Pid))
 	}
 	testenv.Check(t, os.RemoveAll(filepath.Join(j.top, "lib")))
-	testenv.Contains(t, j.recordRunning(jvm), "libperfspew-jvmti.so")
+	testenv.Contains(t, j.recordRunning(jvm, "--mode", "ir"), "libperfspew-jvmti.so")
 	j.checkNamed("Hot.")
 	if _, err := os.Stat(fmt.Sprintf("/tmp/perf-%d.map", jvm.Process.Pid)); err == nil {
 		t.Error("the perf map is left")

@@ -16,8 +16,9 @@ import (
 const (
 	maxStackCopy = 32 << 10
 	// ringSamples is how many samples a ring must hold. The kernel takes room
-	// for a whole stack copy, however short the stack is.
-	ringSamples = 128
+	// for a whole stack copy, however short the stack is. More would cut
+	// the stacks of a plain user's JVM, which need over 16 KiB while it loads classes.
+	ringSamples = 64
 
 	// attrSize has all that we set. An old perf refuses a recording with a newer size.
 	attrSize = unix.PERF_ATTR_SIZE_VER5

@@ -45,8 +45,14 @@ type liveMethod struct {
 
 func (w *walker) reader() *reader { return &reader{memory: w.Memory} }
 
-// blobAt returns the blob with an address, or nil. Once the process has exited
-// all reads fail, and its last samples are walked with what is known.
+// noteFailure tells an exit from a bad address.
+func (w *walker) noteFailure() {
+	r := w.reader()
+	r.u64(w.callStubReturn)
+	w.gone = r.err != nil
+}
+
+// blobAt returns the blob with an address, or nil.
 func (w *walker) blobAt(pc uint64) *liveBlob {
 	if pc < w.low || pc >= w.high {
 		return nil
@@ -66,6 +72,7 @@ func (w *walker) blobAt(pc uint64) *liveBlob {
 	r := w.reader()
 	found := w.findBlob(r, w.codeHeaps(r), pc)
 	if r.err != nil {
+		w.noteFailure()
 		return nil
 	}
 	b := &liveBlob{blob: found, kind: kindOf(found), sites: map[uint64]*site{}}
@@ -100,6 +107,7 @@ func (w *walker) methodAt(addr uint64) *liveMethod {
 	}
 	r := w.reader()
 	if m = (&liveMethod{method: w.readMethod(r, addr, w.classes)}); r.err != nil {
+		w.noteFailure()
 		return nil
 	}
 	m.expired(w.now)
@@ -137,7 +145,8 @@ func (w *walker) nameCode(b *liveBlob, pc uint64) {
 	case !b.named:
 		b.named = true
 		m := w.methodAt(b.method)
-		if m == nil || w.NameAt(pc, w.now) == b.compiledName(m.method) {
+		// The eBPF probe gives no lines, and leaves out the end.
+		if m == nil || w.NameAt(b.end-1, w.now) == b.compiledName(m.method) {
 			return
 		}
 		var lines debuginfo.Table

@@ -20,6 +20,7 @@ type VM struct {
 	structs structs
 	*layout
 	blobNames map[uint64]string
+	sources   sourceRoots
 }
 
 // New returns the JVM whose gHotSpotVM… symbols have the addresses that symbol gives.

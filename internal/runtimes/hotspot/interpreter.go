@@ -75,6 +75,8 @@ func (w *walker) interpreted(s *unwind.Stack, f unwind.Frame) (m *liveMethod, bc
 	switch {
 	case m != nil && m.size == 0: // a native method
 		return m, m.bytecode, found
+	case m == nil && w.gone: // The frame is still there to step over.
+		return nil, 0, found
 	case m == nil || !m.has(bcp):
 		return nil, 0, lost
 	}
@@ -92,8 +94,8 @@ func (w *walker) bytecodeAddress(s *unwind.Stack, at *site) uint64 {
 	if s.Interrupted && w.phaseAt(at) != framed && at.phase != executing {
 		return s.PC
 	}
-	m, bcp, result := w.interpreted(s, s.Frame)
-	if result != found {
+	m, bcp, _ := w.interpreted(s, s.Frame)
+	if m == nil {
 		return s.PC
 	}
 	if !m.announced {

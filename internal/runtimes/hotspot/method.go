@@ -71,8 +71,11 @@ func (vm *VM) readClass(r *reader, id methodID, known classes) *class {
 	}
 	if index = r.u16(index); index != 0 {
 		folder, _ := path.Split(c.name)
-		c.source = folder + vm.readSymbol(r, vm.constant(r, pool, index))
+		c.source = vm.sources.find(folder + vm.readSymbol(r, vm.constant(r, pool, index)))
 		c.lines = parseSourceMap(r.cString(r.u64(holder+vm.classSourceMap), maxRead))
+		for i := range c.lines {
+			c.lines[i].file = vm.sources.find(c.lines[i].file)
+		}
 	}
 	if r.err == nil {
 		known[key] = c

@@ -20,6 +20,8 @@ type walker struct {
 	arch *arch
 	// failed is set for a JVM that cannot be read, or whose tables we do not know.
 	failed bool
+	// gone is set once the JVM has exited. Its last samples are walked with what is known.
+	gone bool
 	// The code cache's bounds, and the address to which Java code returns to the JVM.
 	low, high, entryReturn uint64
 	framePointers          bool
@@ -38,22 +40,23 @@ type walker struct {
 
 // NewWalker returns the walker of a process that runs HotSpot.
 func NewWalker(p *unwind.Process) unwind.Walker {
+	vm := New(p.Symbol)
+	vm.sources = usualRoots(p.PID)
 	return &walker{
-		Process: p, VM: New(p.Symbol), framePointers: AsksForFramePointers(p.PID),
+		Process: p, VM: vm, framePointers: AsksFor(p.PID, "PreserveFramePointer"),
 		methods: map[uint64]*liveMethod{}, classes: classes{},
 	}
 }
 
-// AsksForFramePointers reports whether a JVM's command line or environment has
-// -XX:+PreserveFramePointer. Those can be read where its memory cannot.
-func AsksForFramePointers(pid int) bool {
+// AsksFor reports whether a JVM's command line or environment turns on an -XX
+// option. Those can be read where its memory cannot.
+func AsksFor(pid int, option string) bool {
 	var text []byte
 	for _, file := range []string{"environ", "cmdline"} {
 		data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file)) // It may have exited.
 		text = append(text, data...)
 	}
-	last := func(option string) int { return bytes.LastIndex(text, []byte(option)) }
-	return last("-XX:+PreserveFramePointer") > last("-XX:-PreserveFramePointer")
+	return bytes.LastIndex(text, []byte("-XX:+"+option)) > bytes.LastIndex(text, []byte("-XX:-"+option))
 }
 
 // ready reads what does not change, once the JVM has got far enough to have it.
@@ -96,7 +99,9 @@ func (w *walker) Step(s *unwind.Stack, chain []uint64) ([]uint64, unwind.Step) {
 		w.nameThreads(s)
 	}
 	b := w.blobAt(s.PC)
-	if b == nil {
+	if b == nil && w.gone && w.framePointers && !s.Interrupted {
+		return chain, unwind.Foreign
+	} else if b == nil {
 		return append(chain, s.PC), unwind.Stopped
 	}
 	pc := w.originalPC(s, b, s.Frame)
@@ -150,7 +155,7 @@ func (w *walker) mayCall(s *unwind.Stack, callee *liveBlob, f unwind.Frame) bool
 	b := w.blobAt(f.PC)
 	switch {
 	case b == nil:
-		return false
+		return w.gone && w.framePointers
 	case b.kind == interpreter:
 		_, _, result := w.interpreted(s, f)
 		return result != lost
