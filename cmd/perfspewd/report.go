@@ -18,7 +18,8 @@ import (
 
 type reportFlags struct {
 	record.Options
-	markdown, html bool
+	markdown, html, json bool
+	filter               report.Filter
 }
 
 func newReportCommand() *cobra.Command {
@@ -35,16 +36,22 @@ If a recording into DIR was killed, report finishes it. Given a file from
 		Example: `  perfspewd report profile
   perfspewd report --source ~/.m2/repository profile
   perfspewd report --markdown profile >> "$GITHUB_STEP_SUMMARY"
+  perfspewd report --from 2s --thread main --json profile
   perfspewd report -o profile perf.data`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.Version, f.Notify = programVersion(), notifier(cmd.ErrOrStderr())
 			r, err := f.load(args[0], cmd.Flags().Changed("output"))
+			if err == nil {
+				r, err = r.Only(f.filter)
+			}
 			switch out := cmd.OutOrStdout(); {
 			case err != nil:
 				return err
 			case f.markdown:
 				return r.WriteMarkdown(out)
+			case f.json:
+				return r.WriteJSON(out)
 			case f.html:
 				return r.WriteHTML(out)
 			default:
@@ -57,7 +64,12 @@ If a recording into DIR was killed, report finishes it. Given a file from
 	cmd.Flags().StringVarP(&f.Dir, "output", "o", "perfspewd-profile", "with a file from perf, write the bundle to `DIR`")
 	cmd.Flags().BoolVar(&f.markdown, "markdown", false, "only print summary.md")
 	cmd.Flags().BoolVar(&f.html, "html", false, "only print report.html")
-	cmd.MarkFlagsMutuallyExclusive("markdown", "html")
+	cmd.Flags().BoolVar(&f.json, "json", false, "only print all figures as JSON")
+	cmd.MarkFlagsMutuallyExclusive("markdown", "html", "json")
+	cmd.Flags().DurationVar(&f.filter.From, "from", 0, "print only the samples from `TIME` after the start, such as 1.5s")
+	cmd.Flags().DurationVar(&f.filter.To, "to", 0, "print only the samples before `TIME`")
+	cmd.Flags().StringVar(&f.filter.Process, "process", "", "print only the processes with this `NAME` or pid")
+	cmd.Flags().StringVar(&f.filter.Thread, "thread", "", "print only the threads with this `NAME` or id")
 	addBundleFlags(cmd, &f.Options)
 	addSearchFlag(cmd, &f.DumpDirs)
 	return cmd
@@ -102,7 +114,7 @@ func (f *reportFlags) rewrite() (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	printing := f.markdown || f.html
+	printing := f.markdown || f.html || f.json
 	if changes := len(f.Sources) > 0 || !printing && (f.Title != "" || f.NoSources); changes || !printing {
 		switch result, err := record.Rewrite(f.Options, p); {
 		case err == nil:

@@ -206,9 +206,9 @@ func (p *Profile) AddStack(stack ...LocationID) StackID {
 	return id
 }
 
-// AddSample adds s, with its time rounded down to a Slice.
+// AddSample adds s, with its time rounded down to a slice.
 func (p *Profile) AddSample(s Sample) {
-	s.Time = max(0, s.Time).Truncate(p.Slice())
+	s.Time = max(0, s.Time).Truncate(SliceOf(p.Duration))
 	p.addSample(s)
 }
 

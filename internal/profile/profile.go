@@ -136,13 +136,13 @@ func (p *Profile) Runs() int {
 	return runs
 }
 
-// Slice is the precision of Sample.Time: the shortest of 1, 2, 5, 10, 20… ms
-// that cuts the run into at most 1,500 slices.
-func (p *Profile) Slice() time.Duration {
+// SliceOf is the precision of Sample.Time in a run of some length: the shortest
+// of 1, 2, 5, 10, 20… ms that cuts it into at most 1,500 slices.
+func SliceOf(run time.Duration) time.Duration {
 	const maxSlices = 1500
 	for decade := time.Millisecond; ; decade *= 10 {
 		for _, factor := range [...]time.Duration{1, 2, 5} {
-			if p.Duration/maxSlices <= decade*factor {
+			if run/maxSlices <= decade*factor {
 				return decade * factor
 			}
 		}

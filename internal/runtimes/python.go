@@ -56,6 +56,9 @@ func judgePython(n Name) Role {
 	if role, ok := installed(n.File, "site-packages", "dist-packages"); ok {
 		return role
 	}
+	if hasPrefix(n.File, []string{"<frozen importlib", "<frozen runpy"}) {
+		return Role{Kind: Helper} // The loader.
+	}
 	return libraryIf(strings.HasPrefix(n.File, "<frozen ") || strings.Contains(n.File, "/lib/python3"))
 }
 

@@ -71,5 +71,8 @@ func judgeJS(n Name) Role {
 	if role, ok := installed(n.File, "node_modules"); ok {
 		return role
 	}
+	if hasPrefix(n.File, []string{"node:internal/modules/", "node:internal/main/"}) {
+		return Role{Kind: Helper} // The loader.
+	}
 	return libraryIf(hasPrefix(n.File, []string{"node:", "ext:", "bun:"}))
 }

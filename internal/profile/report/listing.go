@@ -11,28 +11,52 @@ import (
 
 const (
 	contextLines = 3
+	openingLines = 20  // Of a function whose samples have no lines.
 	maxColumns   = 300 // Minified code has lines of megabytes.
 )
 
 // listing is the sampled lines of a function in one file, with their neighbours.
 type listing struct {
-	File    string `json:"file"`
-	Missing bool   `json:"missing,omitempty"` // The bundle has no copy of the file.
-	Rows    []row  `json:"rows"`
+	File    int   `json:"file"`
+	Missing bool  `json:"missing,omitempty"` // The bundle has no copy of the file.
+	Rows    []row `json:"rows"`
 }
 
 type row struct {
-	Line  int     `json:"line"`
-	Text  string  `json:"text"`
-	Self  float64 `json:"self,omitempty"`
-	Total float64 `json:"total,omitempty"`
-	Notes []note  `json:"notes,omitempty"`
+	Line  int    `json:"line"`
+	Text  string `json:"text"`
+	Total int64  `json:"total,omitempty"` // The page works out Self, for any filter.
+	Notes []note `json:"notes,omitempty"`
+}
+
+// details returns the source and the notes of the listed functions.
+func (r *Report) details(files *table[string]) []pageDetail {
+	details := []pageDetail{}
+	sources, notes := sources{bundle: r.bundle, files: map[string][]string{}, ids: files}, r.notes()
+	for id, listed := range r.listed() {
+		if f := r.judge.Rows[id]; listed {
+			d := pageDetail{Frame: id}
+			if d.Listings, d.Notes = r.listings(f, notes[f], &sources); d.Listings != nil || d.Notes != nil {
+				details = append(details, d)
+			}
+		}
+	}
+	return details
+}
+
+// displayPath is a file's own path, where a profile names a bundle's copy of it.
+func displayPath(file string) string {
+	if outside, ok := strings.CutPrefix(file, bundle.SourceDir+"/_/"); ok {
+		file = "/" + outside
+	}
+	return text.Line(file)
 }
 
 // sources reads each of a bundle's files once.
 type sources struct {
 	bundle *bundle.Bundle
 	files  map[string][]string
+	ids    *table[string]
 }
 
 func (s *sources) lines(file string) []string {
@@ -62,12 +86,15 @@ func (r *Report) listings(f *profile.Function, notes []note, sources *sources) (
 		}
 		placed[at] = append(placed[at], n)
 	}
+	if len(lines) == 0 && f.Line > 0 {
+		return sources.opening(f), unplaced
+	}
 	for len(lines) > 0 {
 		file, n := lines[0].File, 1
 		for n < len(lines) && lines[n].File == file {
 			n++
 		}
-		l := r.listing(lines[:n], sources.lines(file))
+		l := sources.listing(lines[:n])
 		for i := range l.Rows {
 			l.Rows[i].Notes = placed[profile.LineCost{File: file, Line: l.Rows[i].Line}]
 		}
@@ -76,8 +103,22 @@ func (r *Report) listings(f *profile.Function, notes []note, sources *sources) (
 	return listings, unplaced
 }
 
-func (r *Report) listing(costs []profile.LineCost, source []string) listing {
-	l := listing{File: text.Line(strings.TrimPrefix(costs[0].File, bundle.SourceDir+"/")), Missing: source == nil}
+// opening lists the start of a function.
+func (s *sources) opening(f *profile.Function) []listing {
+	source := s.lines(f.Origin)
+	if f.Line > len(source) {
+		return nil
+	}
+	l := listing{File: s.ids.id(f.Origin)}
+	for line := f.Line; line < f.Line+openingLines && line <= len(source); line++ {
+		l.Rows = append(l.Rows, row{Line: line, Text: sourceLine(source[line-1])})
+	}
+	return []listing{l}
+}
+
+func (s *sources) listing(costs []profile.LineCost) listing {
+	source := s.lines(costs[0].File)
+	l := listing{File: s.ids.id(costs[0].File), Missing: source == nil}
 	next := 1
 	addContext := func(from, to int) {
 		for next = max(next, from); next <= min(to, len(source)); next++ {
@@ -86,7 +127,7 @@ func (r *Report) listing(costs []profile.LineCost, source []string) listing {
 	}
 	for i, c := range costs {
 		addContext(c.Line-contextLines, c.Line-1)
-		hot := row{Line: c.Line, Self: r.weight(c.Self.Value), Total: r.weight(c.Total.Value)}
+		hot := row{Line: c.Line, Total: c.Total.Value}
 		if c.Line <= len(source) {
 			hot.Text = sourceLine(source[c.Line-1])
 		}
@@ -100,6 +141,15 @@ func (r *Report) listing(costs []profile.LineCost, source []string) listing {
 	return l
 }
 
+// sourceLine reads no more of a line than it shows.
 func sourceLine(line string) string {
-	return text.Shorten(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    "), maxColumns)
+	line = strings.TrimRight(line, "\r\n")
+	columns := 0
+	for at := range line {
+		if columns++; columns > maxColumns {
+			line = line[:at] + "…"
+			break
+		}
+	}
+	return text.Line(strings.ReplaceAll(line, "\t", "    "))
 }

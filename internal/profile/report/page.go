@@ -1,116 +1,89 @@
 package report
 
 import (
+	"bufio"
 	"cmp"
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
 	"encoding/json"
 	"html/template"
 	"io"
-	"math"
+	"io/fs"
+	"strings"
 
-	"github.com/perfspewd/perfspewd/internal/profile"
-	"github.com/perfspewd/perfspewd/internal/text"
+	"golang.org/x/sync/errgroup"
 )
 
-var (
-	//go:embed page/page.html
-	pageHTML string
-	//go:embed page/page.css
-	pageCSS string
-	//go:embed page/flame.js
-	flameJS string
-	//go:embed page/page.js
-	pageJS string
-)
+//go:embed page/*.html page/*.css page/*.js
+var pageFiles embed.FS
 
-// pageData is what the page's script reads. Weights are in mean samples, as
-// the periods of a counter's samples differ.
-type pageData struct {
-	Total     float64        `json:"total"`
-	Millis    float64        `json:"millis"` // Of CPU per unit of weight; 0 for a counter.
-	Tiers     []pageTier     `json:"tiers"`
-	Functions []pageFunction `json:"functions"`
-	Flame     flame          `json:"flame"`
-}
-
-type pageTier struct {
-	Name string  `json:"name"`
-	Self float64 `json:"self"`
-}
-
-type pageFunction struct {
-	Name     string     `json:"name"`
-	Place    string     `json:"place,omitempty"`
-	Self     float64    `json:"self"`
-	Total    float64    `json:"total"`
-	Tiers    []pageTier `json:"tiers,omitempty"`
-	Listings []listing  `json:"listings,omitempty"`
-	Notes    []note     `json:"notes,omitempty"` // Those that no listed line has.
+// script joins the page's modules, which one file cannot import. So no two of
+// them may declare the same name, and only main.js does anything as it loads.
+func script() (string, error) {
+	names, err := fs.Glob(pageFiles, "page/*.js")
+	if err != nil {
+		return "", err
+	}
+	var joined strings.Builder
+	for _, name := range names {
+		module, err := pageFiles.ReadFile(name)
+		if err != nil {
+			return "", err
+		}
+		for line := range strings.Lines(string(module)) {
+			if !strings.HasPrefix(line, "import ") {
+				joined.WriteString(strings.TrimPrefix(line, "export "))
+			}
+		}
+	}
+	return joined.String(), nil
 }
 
 // WriteHTML writes the self-contained page.
 func (r *Report) WriteHTML(w io.Writer) error {
-	page, err := template.New("page").Parse(pageHTML)
+	page, err := template.ParseFS(pageFiles, "page/page.html")
 	if err != nil {
 		return err
 	}
-	// Marshal escapes <, > and &, so no name can end the script element.
-	data, err := json.Marshal(r.pageData())
+	css, err := pageFiles.ReadFile("page/page.css")
 	if err != nil {
 		return err
 	}
-	script := flameJS + pageJS
-	hash := sha256.Sum256([]byte(script))
-	return page.Execute(w, struct {
+	code, err := script()
+	if err != nil {
+		return err
+	}
+	// The tree is the slow part, and nothing before it in the file needs it.
+	var sorting errgroup.Group
+	sorting.Go(func() error { r.tree(); return nil })
+	defer sorting.Wait() //nolint:errcheck // It has none.
+
+	hash := sha256.Sum256([]byte(code))
+	bw := bufio.NewWriterSize(w, 1<<16)
+	err = page.Execute(bw, struct {
 		Command, Headline, Start, ScriptHash string
 		Seconds                              float64
 		Notices                              []string
 		CSS                                  template.CSS
-		Data, Script                         template.JS
 	}{
 		Command: cmp.Or(r.bundle.Caption(), "profile"), Headline: r.headline(), Notices: r.notices(),
 		Start: r.judge.Start.UTC().Format("2006-01-02 15:04 UTC"), Seconds: r.judge.Duration.Seconds(),
-		ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
-		CSS:        template.CSS(pageCSS), Data: template.JS(data), Script: template.JS(script),
+		ScriptHash: base64.StdEncoding.EncodeToString(hash[:]), CSS: template.CSS(css),
 	})
-}
-
-func (r *Report) weight(value int64) float64 {
-	if value == 0 {
-		return 0
+	if err != nil {
+		return err
 	}
-	return math.Round(100*float64(value)*float64(r.sums().All.Count)/float64(r.sums().All.Value)) / 100
-}
-
-func (r *Report) pageTiers(costs []profile.TierCost) []pageTier {
-	tiers := make([]pageTier, len(costs))
-	for i, t := range costs {
-		tiers[i] = pageTier{t.Tier, r.weight(t.Value)}
+	data, chargeOf := r.pageData()
+	// The encoder escapes <, > and &, so no name can end the script element.
+	_, _ = bw.WriteString(`<script id="data" type="application/json">`) // Flush returns the first error.
+	if err := json.NewEncoder(bw).Encode(data); err != nil {
+		return err
 	}
-	return tiers
-}
-
-func (r *Report) pageData() pageData {
-	all := r.sums().All
-	data := pageData{Total: r.weight(all.Value), Tiers: r.pageTiers(r.sums().Tiers), Functions: make([]pageFunction, len(r.sums().Functions))}
-	if r.judge.Unit == profile.Nanoseconds && all.Count > 0 {
-		data.Millis = float64(all.Value) / float64(all.Count) / 1e6
+	_, _ = bw.WriteString("</script>\n" + `<script id="numbers" type="text/plain">`)
+	if err := r.writeNumbers(bw, data, chargeOf); err != nil {
+		return err
 	}
-	rank := make([]int, len(r.judge.Rows))
-	sources := sources{bundle: r.bundle, files: map[string][]string{}}
-	notes := r.notes()
-	listed := r.listed()
-	for i, c := range r.sums().Functions {
-		rank[c.ID] = i
-		f := &data.Functions[i]
-		*f = pageFunction{Name: text.Line(c.Label()), Place: r.place(c.Function),
-			Self: r.weight(c.Self.Value), Total: r.weight(c.Total.Value), Tiers: r.pageTiers(c.Tiers)}
-		if listed[c.ID] {
-			f.Listings, f.Notes = r.listings(c.Function, notes[c.Function], &sources)
-		}
-	}
-	data.Flame = r.flame(rank)
-	return data
+	_, _ = bw.WriteString("</script>\n" + `<script type="module">` + code + "</script>\n</body>\n</html>\n")
+	return bw.Flush()
 }

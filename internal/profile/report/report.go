@@ -20,6 +20,7 @@ type Report struct {
 	bundle  *bundle.Bundle
 	judge   *profile.Judge
 	samples []profile.Sample
+	filter  Filter // What chose them.
 	// Each is worked out by the first file that needs it, while the others get on.
 	sums  func() *profile.Sums
 	lines func() [][]profile.LineCost
@@ -127,7 +128,7 @@ func (r *Report) headline() string {
 		return "No samples: the process used too little CPU time"
 	}
 	s := fmt.Sprintf("%d samples (%s", t.All.Count, r.amount())
-	if taken := r.bundle.SamplesTaken; taken > 0 {
+	if taken := r.bundle.SamplesTaken; taken > 0 && r.filter == (Filter{}) {
 		s += fmt.Sprintf("; the recording was thinned evenly from %d", taken)
 	}
 	s += fmt.Sprintf("): %.1f%% have the program's own frames", t.InProgram.Percent(t.All))

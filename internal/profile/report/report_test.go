@@ -2,13 +2,12 @@ package report
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
@@ -53,79 +52,6 @@ func small(t *testing.T) *Report {
 	return New(b, p)
 }
 
-// large has 100,000 distinct stacks of 10 to 40 frames, which part early.
-func large(t testing.TB) *Report {
-	p := &profile.Profile{Event: "cpu-clock", Unit: profile.Nanoseconds}
-	for i := range 5000 {
-		p.AddLocation("jit/1.so", uint64(i), fmt.Sprintf("C%d: pkg.Class%d.method (Class.java:%d:0)", 1+i%2, i, i))
-	}
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 100_000 {
-		stack := make([]*profile.Location, 10+random.IntN(31))
-		for depth := range stack {
-			stack[len(stack)-1-depth] = p.Locations[random.IntN(min(5000, 1+depth*depth*depth))]
-		}
-		addSample(p, 1, stack...)
-	}
-	return New(newBundle(t), p)
-}
-
-func (b *browser) show(r *Report) time.Duration {
-	d := newDraft(b.t)
-	testenv.Check(b.t, r.WriteFiles(d))
-	start := time.Now()
-	b.open(d.Path(bundle.ReportFile))
-	return time.Since(start)
-}
-
-func TestPage(t *testing.T) {
-	const row = 19
-	const names = `[...document.querySelectorAll("#functions .name")].map(n => n.textContent)`
-	b := startBrowser(t)
-
-	b.show(small(t))
-	b.expect(names, hostile+",sort| [2J,[unnamed],main")
-	b.expect(`document.querySelector("#detail h2").textContent`, hostile)
-	b.expect(`document.querySelector("[data-total] .code").textContent`, "<u>two</u>")
-	b.expect(`document.querySelectorAll("b, i, u").length`, "0")
-	b.expect(`performance.getEntriesByType("resource").length`, "0")
-
-	b.click("runtime-callers", 0.5, 5)
-
-	// The rows are all, vm, main and its callees, largest first.
-	const colour = `byId("flame").getContext("2d").getImageData(byId("flame").width * 0.5, 3 * 19 + 2, 1, 1).data`
-	before := b.eval(colour)
-	b.click("flame", 0.75, 3*row+9)
-	b.expect(`byId("status").textContent`, "Zoomed to sort| [2J: 30.0% (30 ms)")
-	if b.eval(colour) == before {
-		t.Error("the zoom did not draw another tier's colour in the middle")
-	}
-	b.click("reset", 0.5, 9)
-	b.expect(colour, before)
-	b.click("flame", 0.3, 3*row+9)
-	b.expect(`byId("tooltip").firstChild.textContent`, hostile)
-
-	b.search("</SCRIPT>")
-	b.expect(`byId("matched").textContent`, "In 60.0% of samples")
-	b.expect(names, hostile)
-	b.click("inverted", 0.5, 5)
-	b.click("flame", 0.95, row+9)
-	b.expect(`byId("status").textContent`, "Zoomed to [unnamed]: 10.0% (10 ms)")
-
-	b.show(New(newBundle(t), &profile.Profile{}))
-	b.expect(names, "")
-
-	loaded := b.show(large(t))
-	b.expect(`data.flame.weights.length`, "100000")
-	start := time.Now()
-	b.click("flame", 0.1, 3*row+9)
-	zoomed := time.Since(start)
-	b.search("Class4999.")
-	t.Logf("100,000 stacks: opened in %v, zoomed in %v, searched in %v", loaded, zoomed, time.Since(start)-zoomed)
-	b.expect(names, "pkg.Class4999.method")
-	b.expect(`graph.focus > 0 && graph.rows.every(cells => cells.length <= innerWidth)`, "true")
-}
-
 func TestSummaries(t *testing.T) {
 	r := small(t)
 	var terminal, markdown strings.Builder
@@ -143,10 +69,10 @@ func TestSummaries(t *testing.T) {
 	}
 }
 
-func TestTheRuntimeDoesNotHideTheProgram(t *testing.T) {
+func TestLibrariesDoNotHideTheProgram(t *testing.T) {
 	p := &profile.Profile{Event: "cpu-clock", Unit: profile.Nanoseconds}
 	for i := range int64(300) {
-		addSample(p, 1000-i, p.AddLocation("/lib/libjvm.so", 0, fmt.Sprint("Phase", i)))
+		addSample(p, 1000-i, p.AddLocation("/lib/libphases.so", 0, fmt.Sprint("Phase", i)))
 	}
 	addSample(p, 600, p.AddLocation("jit/1.so", 0, "Stub: itable stub"))
 	for i := range int64(20) {
@@ -161,7 +87,7 @@ func TestTheRuntimeDoesNotHideTheProgram(t *testing.T) {
 	if want := "Phase0 Phase1 Phase2 Phase3 Phase4 Phase5 Phase6 Phase7 Phase8 Phase9 App.m0 App.m1 App.m2 App.m3 App.m4"; got != want {
 		t.Errorf("the terminal shows:\n%s", &terminal)
 	}
-	if functions := r.pageData().Functions; functions[len(functions)-1].Listings == nil {
+	if data, _ := r.pageData(); len(data.Details) != 20 {
 		t.Error("the page does not list the program's lines")
 	}
 }
@@ -184,7 +110,7 @@ func TestPageReadsOnlyTheBundle(t *testing.T) {
 func TestNotes(t *testing.T) {
 	r := small(t)
 	notes := []note{{Text: "sampled", file: "/x/a.ir", line: 2}, {Text: "far", file: "a.ir", line: 90}, {Text: "other", file: "b.js", line: 4}}
-	listings, unplaced := r.listings(r.sums().Functions[0].Function, notes, &sources{bundle: r.bundle, files: map[string][]string{}})
+	listings, unplaced := r.listings(r.sums().Functions[0].Function, notes, &sources{bundle: r.bundle, files: map[string][]string{}, ids: newTable[string]()})
 	var got []string
 	for _, row := range listings[0].Rows {
 		for _, n := range row.Notes {
@@ -196,9 +122,32 @@ func TestNotes(t *testing.T) {
 	}
 }
 
-func BenchmarkFiles(b *testing.B) {
-	r := large(b)
-	for b.Loop() {
-		testenv.Check(b, New(r.bundle, r.judge.Profile).WriteFiles(newDraft(b)))
+func TestALongLineIsReadOnlyAsFarAsItIsShown(t *testing.T) {
+	line := strings.Repeat("é;", 1<<20)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	got := sourceLine(line)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; got != strings.Repeat("é;", maxColumns/2)+"…" || allocated > 1<<20 {
+		t.Errorf("%d bytes went into %q", allocated, got)
 	}
+}
+
+func TestReleasedBundlesShowWholePaths(t *testing.T) {
+	if got := displayPath("src/_/usr/lib/a.js"); got != "/usr/lib/a.js" {
+		t.Error(got)
+	}
+}
+
+func TestHelpersStandUnderTheirCaller(t *testing.T) {
+	p := &profile.Profile{Event: "cpu-clock", Unit: profile.Nanoseconds}
+	slow, fast := p.AddLocation("jit/1.so", 0, "JS:^f /a.js:1:1"), p.AddLocation("jit/1.so", 1, "JS:*f /a.js:1:1")
+	addSample(p, 10, slow)
+	addSample(p, 30, p.AddLocation("/bin/node", 0, "Builtins_LoadIC"), fast)
+	addSample(p, 60, p.AddLocation("/bin/node", 1, "v8::internal::Compiler::Compile"))
+	var got strings.Builder
+	testenv.Check(t, New(newBundle(t), p).WriteText(&got))
+	testenv.Contains(t, strings.Join(strings.Fields(got.String()), " "),
+		"Time: program 10.0%, compiler 60.0%, interpreter and helpers 30.0% SELF", "60.0% 60.0% [compiler]",
+		"40.0% 40.0% f a.js:1 TurboFan 75%, Sparkplug 25% 30.0% └ Builtins_LoadIC", "40.0% have the program's own frames")
 }

@@ -124,6 +124,9 @@ func tierSplit(c profile.FunctionCost) string {
 // notices is what a reader must know before trusting the figures.
 func (r *Report) notices() []string {
 	var notices []string
+	if r.filter != (Filter{}) {
+		notices = append(notices, "only the samples of "+r.filter.String()+" are counted")
+	}
 	if status := r.bundle.ExitStatus; status != nil && *status != 0 {
 		notices = append(notices, fmt.Sprintf("the command ended with status %d", *status))
 	}

@@ -1,185 +1,196 @@
-"use strict";
+// The flame graph. It draws only the samples that pass the filter, and a zoom is one more filter.
 
-/**
- * @typedef {{function: number, label?: string, tier?: string, inlined?: boolean, runtime?: boolean}} Frame
- * @typedef {{frames: Frame[], stacks: number[], weights: number[]}} Stacks
- * @typedef {{fill: string, alpha: number, label: string}} Look
- */
+import { framesTo, layOut, ROOT } from "./cells.js";
+import { byId, contextOf, element, hasModifier, hideTooltip, showTooltip, swatch } from "./dom.js";
+import { fit, kindColour, palette, placeOf, PLAIN, share, tierColour } from "./format.js";
 
-/** A call tree in arrays, as it can have millions of nodes. Node 0 is the root. */
-class CallTree {
-  /**
-   * @param {Stacks} data
-   * @param {?function(number[]): number[]} reshape changes a stack of frame ids
-   */
-  constructor(data, reshape) {
-    let paths = CallTree.#decode(data);
-    if (reshape) {
-      paths = Array.from(paths, ([path, weight]) => [reshape(path), weight]);
-      paths.sort(([a], [b]) => {
-        const n = CallTree.#shared(a, b);
-        return (a[n] ?? -1) - (b[n] ?? -1);
-      });
-    }
-    this.frame = [-1];
-    this.parent = [-1];
-    this.total = [0];
-    // A node's descendants follow it, up to but not including its end.
-    this.end = [1];
-    const open = [0];
-    let previous = [];
-    for (const [path, weight] of paths) {
-      open.length = CallTree.#shared(path, previous) + 1;
-      while (open.length <= path.length) {
-        this.frame.push(path[open.length - 1]);
-        this.parent.push(open[open.length - 1]);
-        this.total.push(0);
-        open.push(this.end.push(this.frame.length) - 1);
-      }
-      this.total[open[open.length - 1]] += weight;
-      previous = path;
-    }
-    for (let node = this.frame.length - 1; node > 0; node--) {
-      const parent = this.parent[node];
-      this.total[parent] += this.total[node];
-      this.end[parent] = Math.max(this.end[parent], this.end[node]);
-    }
-  }
+const ROW = 19;
 
-  /** @param {Stacks} data */
-  static *#decode({stacks, weights}) {
-    let path = [];
-    let at = 0;
-    for (const weight of weights) {
-      path = path.slice(0, stacks[at++]);
-      for (let n = stacks[at++]; n > 0; n--) path.push(stacks[at++]);
-      yield [path, weight];
-    }
-  }
-
-  /** @param {number[]} a @param {number[]} b */
-  static #shared(a, b) {
-    let n = 0;
-    while (n < a.length && a[n] === b[n]) n++;
-    return n;
-  }
-
-  /** @param {number} node @param {number} least @returns {number[]} those of that weight, largest first */
-  children(node, least) {
-    const children = [];
-    for (let child = node + 1; child < this.end[node]; child = this.end[child]) {
-      if (this.total[child] >= least) children.push(child);
-    }
-    return children.sort((a, b) => this.total[b] - this.total[a]);
-  }
-
-  /** @param {boolean[]} matches by frame id @returns {number} the weight of the stacks with such a frame */
-  weightOf(matches) {
-    let weight = 0;
-    for (let node = 1; node < this.frame.length; node++) {
-      if (!matches[this.frame[node]]) continue;
-      weight += this.total[node];
-      node = this.end[node] - 1;
-    }
-    return weight;
-  }
-}
-
-/** Draws the part of a CallTree that is in view and wide enough to see. */
-class FlameGraph {
-  static ROW = 19;
-
-  /**
-   * @param {HTMLCanvasElement} canvas inside the box that scrolls it
-   * @param {function(number): Look} look of a frame id, or of -1 for the root
-   */
-  constructor(canvas, look) {
-    this.canvas = canvas;
-    this.look = look;
-    this.box = canvas.parentElement;
-    this.spacer = this.box.appendChild(document.createElement("div"));
-    this.box.addEventListener("scroll", () => this.draw());
-    window.addEventListener("resize", () => this.zoom(this.focus));
-  }
-
-  /** @param {CallTree} tree */
-  show(tree) {
-    this.tree = tree;
-    this.zoom(0);
-  }
-
-  /** @param {number} focus the node that gets the full width */
-  zoom(focus) {
-    const {tree, canvas} = this;
-    const width = canvas.clientWidth;
-    const scale = width / (tree.total[focus] || 1);
-    this.focus = focus;
-    /** @type {{node: number, x: number, width: number}[][]} */
+export class Flame {
+  /** @param {import("./state.js").Store} store */
+  constructor(store) {
+    this.store = store;
+    this.box = byId("flame-box");
+    this.canvas = /** @type {HTMLCanvasElement} */ (byId("flame"));
+    /** @type {View | null} */
+    this.view = null;
+    /** @type {Cell[][]} */
     this.rows = [];
-    for (let node = focus; node >= 0; node = tree.parent[node]) this.rows.unshift([{node, x: 0, width}]);
-    this.focusRow = this.rows.length - 1;
-    for (let row = this.rows[this.focusRow]; ; this.rows.push(row)) {
-      row = row.flatMap(({node, x}) => tree.children(node, 1 / scale).map(child => {
-        const cell = {node: child, x, width: tree.total[child] * scale};
-        x += cell.width;
-        return cell;
-      }));
-      if (row.length === 0) break;
-    }
-    const height = this.rows.length * FlameGraph.ROW;
-    // A few slivers that go deep do not push the rest of the page out of view.
-    const legible = this.rows.findLastIndex(row => row.some(cell => cell.width >= 16)) + 3;
-    const visible = Math.min(height, Math.max(legible * FlameGraph.ROW, canvas.clientHeight), Math.floor(parseFloat(getComputedStyle(this.box).maxHeight)));
-    // The canvas stays the size of the view, as browsers limit its height.
-    this.box.style.height = canvas.style.height = `${visible}px`;
-    canvas.width = width * devicePixelRatio;
-    canvas.height = visible * devicePixelRatio;
-    this.spacer.style.height = `${height - visible}px`;
-    const top = this.focusRow * FlameGraph.ROW;
-    if (top < this.box.scrollTop || top > this.box.scrollTop + visible / 2) this.box.scrollTop = top - 2 * FlameGraph.ROW;
-    this.draw();
+    /** @type {Cell | null} The cell that was clicked, and that the keyboard moves from. */
+    this.cursor = null;
+    /** @type {MouseEvent | null} */
+    this.pointer = null;
+    this.canvas.addEventListener("mousemove", (event) => this.hover(event));
+    this.canvas.addEventListener("mouseleave", () => this.hover(null));
+    this.canvas.addEventListener("click", (event) => {
+      const cell = this.cellAt(event);
+      if (cell && cell === this.cursor) this.zoom(cell);
+      else if (cell) this.moveTo(cell, false);
+    });
+    this.canvas.addEventListener("keydown", (event) => this.press(event));
+    this.box.addEventListener("scroll", () => this.paint());
+    addEventListener("scroll", () => this.hover(this.pointer));
   }
 
-  draw() {
-    const {ROW} = FlameGraph;
-    const context = this.canvas.getContext("2d");
-    const style = getComputedStyle(this.canvas);
-    const top = this.box.scrollTop;
-    context.reset();
-    context.scale(devicePixelRatio, devicePixelRatio);
-    context.font = `11px ${style.getPropertyValue("--mono")}`;
-    context.textBaseline = "middle";
+  /**
+   * @param {View} view
+   * @param {number} path A path through the current function, which is drawn however narrow it is.
+   */
+  draw(view, path) {
+    const { profile, figures, state, current } = view;
+    const moved = current !== this.view?.current || figures !== this.view.figures || state.up !== this.view.state.up;
+    const frames = this.cursor && framesTo(this.cursor);
+    this.view = view;
+    this.rows = layOut(profile, figures.sums, state, figures.total / Math.max(1, this.canvas.clientWidth), path);
+    this.cursor = frames && this.find(frames);
+    byId("flame-rows").style.height = `${this.rows.length * ROW}px`;
+    this.canvas.style.height = `${Math.min(this.rows.length * ROW, this.box.clientHeight)}px`;
+    const chosen = state.selected >= 0 || view.matches;
+    const own = this.rows.flat().filter((cell) => cell.frame === current);
+    if (this.cursor && this.cursor.frame in profile.frames.kinds && this.cursor.frame !== current) this.cursor = null;
+    if (moved && this.cursor) this.scrollTo(this.cursor);
+    else if (moved && chosen && own.length > 0) this.scrollTo(own.reduce((a, b) => (b.weight > a.weight ? b : a)));
+    this.drawLegend(view);
+    this.paint();
+  }
+
+  /**
+   * @param {Cell} cell
+   * @returns {Cell[]}
+   */
+  childrenOf(cell) {
+    return this.rows[cell.depth + 1]?.filter((child) => child.parent === cell) ?? [];
+  }
+
+  /** @param {number[]} frames */
+  find(frames) {
+    /** @type {Cell | undefined} */
+    let cell = this.rows[0]?.[0];
+    for (const frame of frames) {
+      cell = cell && this.childrenOf(cell).find((child) => child.frame === frame);
+    }
+    return cell ?? null;
+  }
+
+  /** @param {Cell} cell */
+  scrollTo(cell) {
+    const [y, { scrollTop, clientHeight }] = [cell.depth * ROW, this.box];
+    if (y < scrollTop || y + ROW > scrollTop + clientHeight) this.box.scrollTop = y - clientHeight / 2;
+  }
+
+  /** @param {number} frame */
+  colourOf(frame) {
+    if (!this.view) return PLAIN;
+    const { profile, figures, state, matches } = this.view;
+    if (matches?.has[frame]) return "--match";
+    if (state.byTier) return figures.topTier[frame] >= 0 ? tierColour(profile, figures.topTier[frame]) : PLAIN;
+    return profile.frames.kinds[frame] >= 0 ? kindColour(profile.frames.kinds[frame]) : PLAIN;
+  }
+
+  /** @param {View} view */
+  drawLegend({ profile, state }) {
+    const used = new Set(this.rows.flat().map((cell) => this.colourOf(cell.frame)));
+    const entries = [
+      ...profile.kinds.map((name, i) => [kindColour(i), name]),
+      ...profile.tiers.map((name, i) => [tierColour(profile, i), name]),
+      [PLAIN, state.byTier ? "no time of its own" : "process or cut stack"],
+      ["--match", "match"],
+    ].filter(([colour]) => used.has(colour));
+    byId("flame-legend").replaceChildren(...entries.map(([colour, name]) => element("span", "", swatch(colour), name)));
+  }
+
+  /** @param {Cell} cell */
+  labelOf({ frame }) {
+    return frame === ROOT ? "all" : (this.view?.profile.frames.labels[frame] ?? "");
+  }
+
+  paint() {
+    if (!this.view) return;
+    const { figures, current, matches } = this.view;
+    const [context, colour] = [contextOf(this.canvas), palette()];
+    const scale = this.canvas.clientWidth / figures.total;
+    context.font = `11.5px ${colour("--mono")}`;
     const letter = context.measureText("m").width;
-    const last = Math.min(this.rows.length, (top + this.canvas.clientHeight) / ROW);
-    for (let depth = Math.floor(top / ROW); depth < last; depth++) {
-      const y = depth * ROW - top;
-      for (const {node, x, width} of this.rows[depth]) {
-        const {fill, alpha, label} = this.look(this.tree.frame[node]);
-        context.globalAlpha = depth < this.focusRow ? alpha / 2 : alpha;
-        context.fillStyle = fill;
-        context.beginPath();
-        context.roundRect(x, y, width > 3 ? width - 1 : width, ROW - 1, 2);
-        context.fill();
-        const room = Math.floor((width - 8) / letter);
-        if (room < 3) continue;
-        context.globalAlpha = Math.min(1, context.globalAlpha + 0.35);
-        context.fillStyle = style.color;
-        context.fillText(FlameGraph.#fit(label, room), x + 4, y + ROW / 2);
-      }
+    const top = this.box.scrollTop;
+    const cells = this.rows.slice(Math.floor(top / ROW), Math.ceil((top + this.canvas.clientHeight) / ROW)).flat();
+    for (const cell of cells) {
+      const [x, y, width] = [cell.x * scale, cell.depth * ROW - top, cell.weight * scale];
+      context.fillStyle = colour(this.colourOf(cell.frame));
+      context.fillRect(x, y, Math.max(width - 1, matches?.has[cell.frame] ? 2 : 0.6), ROW - 1);
+      context.fillStyle = colour("--text");
+      if (width > 4 * letter) context.fillText(fit(this.labelOf(cell), (width - 8) / letter), x + 4, y + ROW / 2);
     }
+    for (const cell of cells.filter((each) => each === this.cursor || (each.frame === current && current >= 0))) {
+      context.strokeStyle = colour(cell === this.cursor ? "--accent" : "--text");
+      context.lineWidth = cell === this.cursor ? 2.5 : 1.5;
+      context.strokeRect(cell.x * scale + 0.5, cell.depth * ROW - top + 0.5, Math.max(3, cell.weight * scale - 2), ROW - 2);
+    }
+    byId("status").textContent = this.cursor
+      ? `${this.labelOf(this.cursor)}: ${share(this.view, this.cursor.weight)}`
+      : "Click a frame to select it, and again to zoom. The arrows, Enter and Esc work too.";
+    this.hover(this.pointer);
   }
 
-  /** Drops a name's packages and namespaces first. @param {string} label @param {number} room */
-  static #fit(label, room) {
-    if (label.length > room) label = label.replace(/^(?:[a-z]\w*(?:\.|::))+(?=[A-Z]\w*[.:$])/, "");
-    return label.length > room ? `${label.slice(0, room - 1)}…` : label;
+  /** @param {MouseEvent} event */
+  cellAt({ clientX, clientY }) {
+    const { left, top, bottom, width } = this.canvas.getBoundingClientRect();
+    if (clientY < top || clientY > bottom) return undefined;
+    const x = ((clientX - left) / width) * (this.view?.figures.total ?? 0);
+    const row = this.rows[Math.floor((clientY - top + this.box.scrollTop) / ROW)];
+    return row?.find((cell) => cell.x <= x && x < cell.x + cell.weight);
   }
 
-  /** @param {MouseEvent} event @returns {number|undefined} */
-  nodeAt(event) {
-    const bounds = this.canvas.getBoundingClientRect();
-    const x = event.clientX - bounds.left;
-    const row = this.rows[Math.floor((event.clientY - bounds.top + this.box.scrollTop) / FlameGraph.ROW)];
-    return row?.find(cell => x >= cell.x && x < cell.x + cell.width)?.node;
+  /** @param {MouseEvent | null} pointer */
+  hover(pointer) {
+    if (!pointer && !this.pointer) return;
+    this.pointer = pointer;
+    const cell = pointer && this.cellAt(pointer);
+    if (!pointer || !cell || !this.view) {
+      hideTooltip();
+      return;
+    }
+    const kind = this.view.profile.kinds[this.view.profile.frames.kinds[cell.frame]];
+    const about = kind ? [kind, placeOf(this.view, cell.frame)].filter(Boolean).join(" · ") : "";
+    showTooltip(pointer, [this.labelOf(cell), `${share(this.view, cell.weight)} here`, about]);
+  }
+
+  /**
+   * @param {Cell} cell
+   * @param {boolean} passing
+   */
+  moveTo(cell, passing) {
+    this.cursor = cell;
+    this.scrollTo(cell);
+    if (this.view?.profile.frames.kinds[cell.frame] !== undefined) this.store.go({ selected: cell.frame }, passing);
+    this.paint();
+  }
+
+  /**
+   * A zoom replaces the last one if that was made in the same graph, and else narrows it.
+   * @param {Cell} cell
+   */
+  zoom(cell) {
+    const { up, runtime, focus, zooms } = this.store.state;
+    const last = zooms.at(-1);
+    const same = last?.up === up && last.runtime === runtime && last.focus === focus;
+    const added = cell.frame === ROOT ? [] : [{ up, runtime, focus, frames: framesTo(cell) }];
+    this.store.go({ zooms: [...(same || cell.frame === ROOT ? zooms.slice(0, -1) : zooms), ...added] });
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const cell = this.cursor ?? this.rows[0]?.[0];
+    if (!cell || hasModifier(event)) return;
+    const row = this.rows[cell.depth];
+    const targets = new Map([
+      ["ArrowUp", cell.parent],
+      ["ArrowDown", this.childrenOf(cell).at(0)],
+      ["ArrowLeft", row[row.indexOf(cell) - 1]],
+      ["ArrowRight", row[row.indexOf(cell) + 1]],
+    ]);
+    if (event.key === "Enter") this.zoom(cell);
+    else if (targets.has(event.key)) this.moveTo(targets.get(event.key) ?? cell, event.repeat || this.cursor !== null);
+    else return;
+    event.preventDefault();
   }
 }
