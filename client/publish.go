@@ -56,8 +56,10 @@ func (c *session) makeRoom(size int) ([]byte, error) {
 	} else if fit < c.ring.Size() && c.ring.Tail() == c.ring.Head() {
 		_ = c.newRing(fit) // on failure, the large one serves
 	}
-	if end, capacity := c.ring.Head()+uint64(size), uint64(c.ring.Size()); err == nil && end > capacity {
+	if end, capacity := c.ring.Head()+uint64(size), uint64(c.ring.Size()); err == nil && end > capacity+c.ring.Tail() {
+		start := time.Now()
 		err = c.await(end - capacity)
+		c.ring.NoteWait(time.Since(start))
 	}
 	if err != nil {
 		return nil, c.fail(failureDropping, err)

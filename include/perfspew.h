@@ -224,7 +224,7 @@ enum { PERFSPEW__NAME = 1, PERFSPEW__CODE, PERFSPEW__FILE, PERFSPEW__LINES, PERF
 enum { PERFSPEW__SKIPPED, PERFSPEW__RETRY, PERFSPEW__FATAL };
 enum { PERFSPEW__RING_HEADER = 64 << 10, PERFSPEW__RING_SIZE = 4 << 20, PERFSPEW__MAX_FRAME = 128 << 20,
        PERFSPEW__MAX_SHARES = 8, PERFSPEW__MS = 1000000, PERFSPEW__PATIENCE = 1000 * PERFSPEW__MS };
-typedef struct { uint64_t head, dropped, gap1[14], tail, failing, progress, gap2[13], wake_at; } perfspew__ring;
+typedef struct { uint64_t head, dropped, waited, gap1[13], tail, failing, progress, gap2[13], wake_at; } perfspew__ring;
 
 /* Kinds of failure; each is reported once. */
 enum { PERFSPEW__NO_DAEMON = 1, PERFSPEW__REFUSED = 2, PERFSPEW__BAD_FRAME = 4, PERFSPEW__DROPPING = 8, PERFSPEW__LOCAL = 16 };
@@ -434,7 +434,9 @@ static int perfspew__make_room(uint64_t size) {
         perfspew__new_ring(fit);
     }
     uint64_t end = perfspew__.head + size;
+    uint64_t full_since = end > perfspew__.size + PERFSPEW__GET(perfspew__.ring->tail) ? perfspew__now() : 0;
     if (!error) error = perfspew__await(end > perfspew__.size ? end - perfspew__.size : 0);
+    if (full_since) __atomic_fetch_add(&perfspew__.ring->waited, perfspew__now() - full_since, __ATOMIC_SEQ_CST);
     return error ? perfspew__fail(PERFSPEW__DROPPING, -error, "the daemon has stalled for a second; dropping functions until it is back") : 0;
 }
 

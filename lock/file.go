@@ -41,6 +41,7 @@ func Path(path string) (unlock func(), err error) {
 		// The last holder may have removed the file since it was opened.
 		locked, _ := f.Stat()
 		if named, err := os.Lstat(path); err == nil && os.SameFile(locked, named) {
+			_ = f.Chmod(0o600) // whatever the umask, so that the next holder can open it after a crash
 			// A record lock writes nothing, and lets the kernel tell others our pid.
 			_ = unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 			return func() {

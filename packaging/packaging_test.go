@@ -115,6 +115,7 @@ func TestPackages(t *testing.T) {
 		h.sh(sudo + "mkdir -p root/var/lib/dpkg; cd " + dist.dir + "\n" + h.step(fromDeb))
 		h.checkDemo()
 		h.sh("test -L root/etc/systemd/system/sockets.target.wants/perfspewd.socket")
+		h.sh("test ! -e root/etc/systemd/system/timers.target.wants") // nothing is deleted unasked
 		h.checkInstalled()
 		h.expect(sudo+"sudo dpkg --purge perfspewd >/dev/null; find root -name '*perfspew*' | wc -l", `(?m)^0$`)
 	})

@@ -19,8 +19,8 @@ func (h *home) checkUnits() {
 	testenv.Tool(h, "systemd-analyze")
 	// systemd looks for a bare command only in the system's directories.
 	h.expect(`cp "$PREFIX"/lib/systemd/system/* .
-		sed -i "s|^ExecStart=|&$PREFIX/bin/|" perfspewd.service
-		systemd-analyze verify ./perfspewd.service ./perfspewd.socket`, `^$`)
+		sed -i "s|^ExecStart=|&$PREFIX/bin/|" *.service
+		systemd-analyze verify ./perfspewd.service ./perfspewd.socket ./perfspewd-clean.timer ./perfspewd-clean.service`, `^$`)
 }
 
 // checkActivation lets ./jit start the daemon by connecting, then profiles a JVM with it.

@@ -17,7 +17,7 @@ type Range[V any] struct {
 // amortised. The zero value is empty. It is not safe for concurrent use.
 type Ranges[V any] struct {
 	byEnd btree.Map[uint64, piece[V]]
-	top   uint64 // the highest End
+	top   uint64 // no End is higher
 }
 
 type piece[V any] struct {
@@ -55,6 +55,9 @@ func (s *Ranges[V]) Set(r Range[V]) (overlapped bool) {
 	s.top = max(s.top, r.End)
 	return overlapped
 }
+
+// Remove takes out a range that the set has yielded, and not changed since.
+func (s *Ranges[V]) Remove(r Range[V]) { s.byEnd.Delete(r.End) }
 
 // Find returns the range that holds addr.
 func (s *Ranges[V]) Find(addr uint64) (Range[V], bool) {

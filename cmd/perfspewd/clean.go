@@ -20,7 +20,8 @@ func newCleanCommand() *cobra.Command {
 It removes only what a daemon wrote. Inject your recordings first: without one
 of its dumps, the whole of "perf inject" fails.`,
 		Example: `  perfspewd clean --dry-run
-  perfspewd clean --older-than 1h`,
+  perfspewd clean --older-than 1h
+  perfspewd clean --older-than 0     free all that can be freed`,
 		Args: cobra.ExactArgs(0),
 	}
 	control := controlFlag(cmd)
@@ -44,6 +45,9 @@ of its dumps, the whole of "perf inject" fails.`,
 			fmt.Fprintln(cmd.OutOrStdout(), text.Line(path))
 		}}
 		err := cleaner.Clean(outputDir(*dir))
+		if files > 0 && !*dryRun {
+			_, _ = control.Room() // A daemon that cannot be told finds out within a second.
+		}
 		verb := "Removed"
 		if *dryRun {
 			verb = "Would remove"

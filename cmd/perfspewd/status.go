@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -16,15 +17,27 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "List the daemon's producers, with their counts and files",
 		Example: `  perfspewd status
-  perfspewd status --json | jq .totals.lost`,
+  perfspewd status --json | jq .totals.lost
+  perfspewd status --prometheus >perfspewd.new && mv perfspewd.new perfspewd.prom`,
 		Args: cobra.ExactArgs(0),
 	}
 	control := controlFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	asMetrics := cmd.Flags().Bool("prometheus", false, "print metrics in Prometheus' text format")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *asJSON && *asMetrics {
+			return usageError{errors.New("give either --json or --prometheus")}
+		}
 		status, err := control.Status()
 		if err != nil {
 			return err
+		}
+		if *asMetrics {
+			room, err := control.Room()
+			if err != nil {
+				return err
+			}
+			return printMetrics(cmd.OutOrStdout(), status, room)
 		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), status)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"runtime"
 	"slices"
 
@@ -88,8 +89,12 @@ func (r *Recording) findSources() {
 			continue
 		}
 		if d.Process.Dumps = append(d.Process.Dumps, d); errs[i] != nil {
-			r.report(Problem{Kind: "unreadable-dump", Path: d.Path, Loses: true, InFile: true,
-				Cause: fmt.Sprintf("the dump is left out (%v)", Cause(errs[i]))})
+			p := Problem{Kind: "unreadable-dump", Path: d.Path, Loses: true, InFile: true,
+				Cause: fmt.Sprintf("the dump is left out (%v)", Cause(errs[i]))}
+			if errors.Is(errs[i], os.ErrPermission) {
+				p.Cure = closedCure
+			}
+			r.report(p)
 		} else if r.setClock(d) {
 			r.reportDamage(d)
 			r.distribute(d)

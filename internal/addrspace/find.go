@@ -2,6 +2,7 @@ package addrspace
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -196,6 +197,8 @@ func (r *Recording) matchMarkers(l listing) map[*Mapping]match {
 	return matches
 }
 
+const closedCure = "run as the user of that process, or as root"
+
 // findDumps fills r.Dumps with the files that belong to the recording's processes.
 func (r *Recording) findDumps(l listing) {
 	used := map[fileID]bool{}
@@ -225,9 +228,14 @@ func (r *Recording) findDumps(l listing) {
 	for _, m := range missing {
 		// Our clients map a dump under two names when they are in a namespace.
 		twin := slices.ContainsFunc(m.Space.candidates, func(d *Dump) bool { return d.id.inode == m.Inode })
-		r.report(Problem{Kind: "missing-dump", Path: m.Path, PID: m.Space.PID, Loses: true, StockOnly: twin,
+		p := Problem{Kind: "missing-dump", Path: m.Path, PID: m.Space.PID, Loses: true, StockOnly: twin,
 			Cause: fmt.Sprintf("process %d mapped this dump, and it is gone", m.Space.PID),
-			Cure:  "keep dumps until after inject; if it was moved, pass its directory as --dir"})
+			Cure:  "keep dumps until after inject; if it was moved, pass its directory as --dir"}
+		if _, err := os.Stat(m.Path); errors.Is(err, os.ErrPermission) {
+			p.Cause = fmt.Sprintf("process %d mapped this dump, and its directory is closed to you: permission denied", m.Space.PID)
+			p.Cure = closedCure
+		}
+		r.report(p)
 	}
 }
 

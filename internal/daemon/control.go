@@ -18,6 +18,7 @@ type command string
 
 const (
 	commandStatus command = "status"
+	commandRoom   command = "room"
 	commandFlush  command = "flush"
 	commandMode   command = "mode"
 	commandLookup command = "lookup"
@@ -33,6 +34,7 @@ type request struct {
 type response struct {
 	Error    string     `json:"error,omitempty"`
 	Status   *Status    `json:"status,omitempty"`
+	Room     *Room      `json:"room,omitempty"`
 	Mode     *wire.Mode `json:"mode,omitempty"`
 	Location *Location  `json:"location,omitempty"`
 }
@@ -109,6 +111,12 @@ func field[T any](value *T, err error) (T, error) {
 func (c Control) Status() (Status, error) {
 	resp, err := c.call(request{Command: commandStatus})
 	return field(resp.Status, err)
+}
+
+// Room has the daemon measure the user's files, so that room that was freed is used at once.
+func (c Control) Room() (Room, error) {
+	resp, err := c.call(request{Command: commandRoom})
+	return field(resp.Room, err)
 }
 
 // Flush returns once all that the user's producers have published is in the files.

@@ -27,11 +27,13 @@ func makeDir(path string) error {
 		perm = 0o755
 	}
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := os.MkdirAll(path, perm); err != nil {
+		if err := makeDir(filepath.Dir(filepath.Clean(path))); err != nil {
 			return err
 		}
-		if uid == 0 {
+		if err := os.Mkdir(path, perm); err == nil {
 			return os.Chmod(path, perm) // whatever the umask
+		} else if !errors.Is(err, fs.ErrExist) {
+			return err
 		}
 	}
 	// Anyone could have made the default path in /tmp.

@@ -29,8 +29,9 @@ type Producer struct {
 	closed chan struct{}
 
 	lastError atomic.Pointer[string]
-	failing   atomic.Bool // the last write failed
-	abandoned atomic.Bool // the daemon stopped before the process
+	waited    atomic.Int64 // nanoseconds, for room in its rings
+	failing   atomic.Bool  // the last write failed
+	abandoned atomic.Bool  // the daemon stopped before the process
 
 	sharing sync.Mutex
 	shares  []share

@@ -32,6 +32,8 @@ func (d *Daemon) carryOut(uid int, req request) (resp response, err error) {
 	switch req.Command {
 	case commandStatus:
 		resp.Status = new(d.status(uid))
+	case commandRoom:
+		resp.Room = &Room{d.spewer.DiskRoom(), d.spewer.Rooms(func(owner int) bool { return sees(uid, owner) })}
 	case commandFlush:
 		err = d.flush(uid)
 	case commandMode:

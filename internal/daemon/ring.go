@@ -63,7 +63,7 @@ func (c *conn) drainRing() error {
 	if pending > 0 {
 		c.active = time.Now()
 	}
-	for c.noteDropped(); pending > 0 && err == nil; c.noteDropped() {
+	for c.noteTrouble(); pending > 0 && err == nil; c.noteTrouble() {
 		var size, flushes int
 		c.write(func(b *spewer.Batch) {
 			if b.Input, err = c.ring.Copy(b.Input, pending, ringBatch); err != nil {
@@ -86,7 +86,8 @@ func (c *conn) drainRing() error {
 	return err
 }
 
-func (c *conn) noteDropped() {
+func (c *conn) noteTrouble() {
+	c.producer.waited.Add(int64(c.ring.Waited()))
 	if n := c.ring.Dropped(); n > 0 {
 		c.producer.log.Warn("the producer dropped records, as the daemon had stalled", zap.Uint64("lost", n))
 		c.missed = true

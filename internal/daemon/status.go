@@ -4,7 +4,9 @@ import (
 	"debug/elf"
 	"os"
 	"slices"
+	"time"
 
+	"github.com/perfspewd/perfspewd/internal/daemon/spewer"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 
@@ -34,11 +36,14 @@ type Counts struct {
 	Functions uint64 `json:"functions"`
 	Bytes     int64  `json:"bytes"`
 	Lost      uint64 `json:"lost"`
+	// Waited is how long the rings were too full for the next record.
+	Waited time.Duration `json:"waited_ns"`
 }
 
 func (t *Totals) add(producers int, c Counts) {
 	t.Producers += producers
 	t.Functions, t.Bytes, t.Lost = t.Functions+c.Functions, t.Bytes+c.Bytes, t.Lost+c.Lost
+	t.Waited += c.Waited
 }
 
 // ProducerStatus describes one process.
@@ -51,8 +56,17 @@ type ProducerStatus struct {
 	Counts
 	// Files start with the dump.
 	Files []string `json:"files"`
+	// Failing says that its files cannot be written at present.
+	Failing bool `json:"failing"`
 	// Error is the latest, if there has been one.
 	Error string `json:"error,omitempty"`
+}
+
+// Room is how much more can be written.
+type Room struct {
+	// Disk is the free space of the directory's file system, in bytes.
+	Disk  int64         `json:"disk"`
+	Users []spewer.Room `json:"users"`
 }
 
 var architectures = map[elf.Machine]string{elf.EM_X86_64: "x86-64", elf.EM_AARCH64: "arm64", elf.EM_RISCV: "riscv64"}
@@ -60,7 +74,8 @@ var architectures = map[elf.Machine]string{elf.EM_X86_64: "x86-64", elf.EM_AARCH
 func (p *Producer) status() ProducerStatus {
 	stats := p.out.Stats()
 	s := ProducerStatus{PID: p.PID(), UID: p.process.UID, Command: p.process.Command, Architecture: architectures[p.machine],
-		Running: !p.process.Exited(), Counts: Counts{stats.Functions, stats.Bytes, stats.Lost}, Files: stats.Files}
+		Running: !p.process.Exited(), Files: stats.Files, Failing: stats.Err != nil,
+		Counts: Counts{stats.Functions, stats.Bytes, stats.Lost, time.Duration(p.waited.Load())}}
 	if stats.Err != nil {
 		s.Error = stats.Err.Error()
 	} else if last := p.lastError.Load(); last != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/jitdump"
+	"github.com/perfspewd/perfspewd/perfmap"
 )
 
 // Forever is the Until of a load that was never unloaded.
@@ -89,7 +90,7 @@ func OpenSince(path string, time uint64) (*Index, error) {
 	if err := x.begin(from); err != nil {
 		return nil, err
 	}
-	x.DropEnded(time)
+	x.dropEnded(time)
 	return x, nil
 }
 
@@ -217,12 +218,22 @@ func (x *Index) find(index uint64) *Load {
 	return nil
 }
 
-// DropEnded removes the loads that the daemon saw unloaded before a time.
-func (x *Index) DropEnded(time uint64) {
-	if time != 0 && x.Side != nil {
-		x.Loads = slices.DeleteFunc(x.Loads, func(l Load) bool { return l.Until < time })
-		x.byIndex, x.indexed = nil, 0
+// dropEnded removes the loads that the daemon saw unloaded before a time, and those that they had overwritten.
+func (x *Index) dropEnded(time uint64) {
+	if time == 0 || x.Side == nil {
+		return
 	}
+	var dropped perfmap.Ranges[uint64] // by when they were loaded
+	for i := len(x.Loads) - 1; i >= 0; i-- {
+		l, end := &x.Loads[i], x.Loads[i].Addr+uint64(x.Loads[i].Size)
+		if later, ok := dropped.Find(l.Addr); ok && later.End >= end && later.Value > l.Time {
+			l.Until = min(l.Until, later.Value)
+		} else if l.Until < time {
+			dropped.Set(perfmap.Range[uint64]{Start: l.Addr, End: end, Value: l.Time})
+		}
+	}
+	x.Loads = slices.DeleteFunc(x.Loads, func(l Load) bool { return l.Until < time })
+	x.byIndex, x.indexed = nil, 0
 }
 
 // A mark is the start of the last record that was read. While it stands, the file has only grown.

@@ -26,9 +26,8 @@ type SideFacts struct {
 	Files []string
 	// Checkpoint is where the index began, or zero.
 	Checkpoint sidefile.Checkpoint
-	// Latest is the offset of the latest checkpoint, and LatestAt that of the record that says so. Either may be 0.
-	Latest, LatestAt int64
 
+	latest   int64 // the offset of the latest checkpoint
 	lastSide mark
 	early    map[uint64]note // by code index, for loads that the dump did not have yet
 }
@@ -59,7 +58,7 @@ func (x *Index) openSide() {
 		x.Side = new(r.Header)
 	}
 	if latest, ok := x.sideRecord(x.SideEnd).(sidefile.Latest); ok {
-		x.Latest, x.LatestAt = latest.Offset, x.SideEnd
+		x.latest = latest.Checkpoint
 	}
 }
 
@@ -70,7 +69,7 @@ func Since(time uint64) func(*sidefile.Checkpoint) bool {
 
 // resume takes the loads of a checkpoint, and skips all else before it.
 func (x *Index) resume(accept func(*sidefile.Checkpoint) bool) error {
-	for offset := x.Latest; offset != 0; {
+	for offset := x.latest; offset != 0; {
 		c, ok := x.sideRecord(offset).(sidefile.Checkpoint)
 		if !ok || c.Previous >= offset || c.DumpEnd < x.End {
 			return nil
@@ -115,7 +114,7 @@ func (x *Index) scanSide() {
 		delete(x.early, index)
 		x.note(index, n)
 	}
-	for last := int64(0); ; {
+	for last, size := int64(0), int64(0); ; {
 		var record sidefile.Record
 		data, err := x.frame(x.SideEnd)
 		if err == nil {
@@ -125,13 +124,16 @@ func (x *Index) scanSide() {
 			if x.SideErr = nil; !errors.Is(err, io.EOF) { // a torn tail describes nothing that is in the dump
 				x.SideErr = fmt.Errorf("%s at offset %d: %w", SidePath(x.path), x.SideEnd, err)
 			}
-			if last != 0 && last != x.LatestAt { // which is overwritten
-				x.lastSide.set(&x.side, last, x.SideEnd-last)
+			if last != 0 {
+				x.lastSide.set(&x.side, last, size)
 			}
 			return
 		}
+		if _, overwritten := record.(sidefile.Latest); !overwritten {
+			last, size = x.SideEnd, int64(len(data))
+		}
 		x.addSide(record)
-		last, x.SideEnd = x.SideEnd, x.SideEnd+int64(len(data))
+		x.SideEnd += int64(len(data))
 	}
 }
 

@@ -64,6 +64,7 @@ func (m *File) append(lines []byte) (err error) {
 			n, err := safefile.Append(g, m.appender, chunk)
 			whole := bytes.LastIndexByte(chunk[:n], '\n') + 1
 			m.size += int64(whole)
+			chunk = chunk[:whole]
 			if whole < n { // the disk is full, for the other writer too
 				if st, statErr := safefile.Stat(m.reader); statErr == nil {
 					err = errors.Join(err, safefile.Truncate(g, m.appender, st.Size-int64(n-whole)))
@@ -71,6 +72,9 @@ func (m *File) append(lines []byte) (err error) {
 			}
 			return err
 		})
+		if !m.shared {
+			m.layout.add(chunk, m.size-int64(len(chunk)))
+		}
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,7 @@
 // ranges, while perf may read it and the process may add lines of its own.
 //
 // A range that overlaps no other is appended. Any other change leaves the file
-// behind, though still disjoint, until Settle rewrites it.
+// behind, though still disjoint, until Settle patches or rewrites it.
 package mapfile
 
 import (
@@ -48,9 +48,12 @@ type File struct {
 	size     int64    // as we left it
 
 	retired  Retired
-	behind   bool // the file differs from the ranges
-	shared   bool // someone else has written to it
-	buffered bool // they write parts of lines, so ours could land inside theirs
+	retiring []perfmap.Entry          // not yet in retired, which only a survey needs
+	layout   layout                   // of no use while it is shared
+	changed  perfmap.Ranges[struct{}] // where the file differs from the ranges
+	behind   bool                     // it may differ anywhere
+	shared   bool                     // someone else has written to it
+	buffered bool                     // they write parts of lines, so ours could land inside theirs
 }
 
 // Open takes over the map of a process that started at the given time, with
@@ -117,7 +120,7 @@ func (m *File) adopt(f *os.File, size int64) error {
 		return err
 	}
 	m.closeFiles()
-	m.reader, m.size = reader, size
+	m.reader, m.size, m.layout = reader, size, layout{}
 	return nil
 }
 
@@ -125,13 +128,16 @@ func (m *File) adopt(f *os.File, size int64) error {
 func (m *File) Path() string { return m.dir.Path(m.name) }
 
 // Retire notes that a function whose line may be in the file has been cut.
-func (m *File) Retire(e perfmap.Entry) { m.retired.Add(e) }
+func (m *File) Retire(e perfmap.Entry) { m.retiring = append(m.retiring, e) }
 
 // FallBehind notes that the ranges have changed in a way that Append cannot express.
 func (m *File) FallBehind() { m.behind = true }
 
 // Behind reports whether Settle has work to do.
-func (m *File) Behind() bool { return m.behind }
+func (m *File) Behind() bool { return m.behind || m.changed.Len() > 0 }
+
+// Waits reports whether new lines are held back until the final Settle.
+func (m *File) Waits() bool { return m.buffered }
 
 func (m *File) closeAppender() {
 	m.appender.Close()

@@ -32,10 +32,10 @@ func (s *slots) EntryAt(addr uint64) (perfmap.Entry, bool) {
 	return perfmap.Entry{Start: addr &^ 15, Size: 16, Name: s.names[addr/16]}, true
 }
 
-func (s *slots) Entries() iter.Seq[perfmap.Entry] {
+func (s *slots) Entries(start, end uint64) iter.Seq[perfmap.Entry] {
 	return func(yield func(perfmap.Entry) bool) {
-		for i := range s.names {
-			if e, _ := s.EntryAt(uint64(16 * i)); !yield(e) {
+		for i := start / 16; i < uint64(len(s.names)) && 16*i < end; i++ {
+			if e, _ := s.EntryAt(16 * i); !yield(e) {
 				return
 			}
 		}
@@ -54,7 +54,7 @@ func (s *slots) add(names ...string) {
 func (s *slots) reload(slot int, name string) {
 	old, _ := s.EntryAt(uint64(16 * slot))
 	s.Retire(old)
-	s.FallBehind()
+	s.Change(old.Start, old.Start+old.Size)
 	s.names[slot] = name
 	testenv.Check(s.t, s.Settle(s, false))
 }

@@ -127,6 +127,7 @@ func (d *Dir) MakeSub(g lock.Guard, name string, owner Owner) (*Dir, error) {
 	} else if err != nil {
 		return nil, d.error("mkdir", name, err)
 	}
+	d.undoUmask(name)
 	sub, err := d.Sub(name, Owner{UID: os.Geteuid()})
 	if err != nil {
 		return nil, err
@@ -147,6 +148,18 @@ func (d *Dir) MakeSub(g lock.Guard, name string, owner Owner) (*Dir, error) {
 	return sub, nil
 }
 
+// undoUmask lets us use a directory that we have just made. If that fails, so does opening it.
+func (d *Dir) undoUmask(name string) {
+	handle, err := d.open(name, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return
+	}
+	defer handle.Close()
+	if st, err := Stat(handle); err == nil && int(st.Uid) == os.Geteuid() && st.Mode&0o700 != 0o700 {
+		_ = os.Chmod(descriptorPath(handle), 0o700)
+	}
+}
+
 func (d *Dir) give(f *os.File) error {
 	if d.Owner.UID == os.Geteuid() {
 		return nil
@@ -161,7 +174,7 @@ func (d *Dir) Create(g lock.Guard, name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.give(f); err != nil {
+	if err := errors.Join(f.Chmod(0o600), d.give(f)); err != nil { // whatever the umask
 		f.Close()
 		return nil, errors.Join(err, d.Remove(g, name))
 	}

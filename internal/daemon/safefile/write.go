@@ -18,12 +18,14 @@ const Draft = ".new"
 // turn is the most that is written in one turn of the global lock.
 const turn = 1 << 20
 
+func descriptorPath(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
+
 // Reopen opens the same file again with other flags, whatever its name is by now.
 func Reopen(f *os.File, flag int) (*os.File, error) { return ReopenAs(f, flag, f.Name()) }
 
 // ReopenAs is Reopen for a file that errors should call by a new path.
 func ReopenAs(f *os.File, flag int, path string) (*os.File, error) {
-	fd, err := unix.Open("/proc/self/fd/"+strconv.Itoa(int(f.Fd())), flag|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	fd, err := unix.Open(descriptorPath(f), flag|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}

@@ -4,11 +4,17 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 )
 
 // An account holds one user to the limits.
@@ -54,14 +60,67 @@ func (a *account) checkRoom(n int64) error {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.measure()
+	switch limit := a.limits.Bytes; {
+	case a.used.Load()+n <= limit:
+		return nil
+	case a.used.Load()-a.open < limit/100:
+		return fmt.Errorf("the files of this user's running producers have reached the limit of %d bytes; "+
+			"raise --user-bytes, or restart the producers and run `%s`", limit, cleanAll)
+	default:
+		return fmt.Errorf("this user's files have reached the limit of %d bytes; "+
+			"run `%s` to remove those of exited producers, or raise --user-bytes", limit, cleanAll)
+	}
+}
+
+const cleanAll = "perfspewd clean --older-than 0"
+
+// measure looks at the directory, unless it has just done so. It needs a.mu.
+func (a *account) measure() {
 	if time.Since(a.measured) > time.Second {
 		a.used.Store(max(a.open, diskUse(a.home)))
 		a.measured = time.Now()
 	}
-	if a.used.Load()+n > a.limits.Bytes {
-		return fmt.Errorf("this user's files have reached the limit of %d bytes; run `perfspewd clean`, or raise --user-bytes", a.limits.Bytes)
+}
+
+// doubt makes the next measure look, however recent the last was.
+func (a *account) doubt() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.measured = time.Time{}
+}
+
+// Room is what a user's producers may still take.
+type Room struct {
+	UID int `json:"uid"`
+	// Bytes and Memory are what is left of the Limits.
+	Bytes  int64 `json:"bytes"`
+	Memory int64 `json:"memory"`
+}
+
+// Rooms measures anew the room of the chosen users who have had a producer. What was removed is theirs again at once.
+func (s *Spewer) Rooms(chosen func(uid int) bool) []Room {
+	s.mu.Lock()
+	accounts := maps.Clone(s.accounts)
+	s.mu.Unlock()
+	rooms := []Room{}
+	for _, uid := range slices.Sorted(maps.Keys(accounts)) {
+		if a := accounts[uid]; chosen(uid) {
+			a.doubt()
+			a.mu.Lock()
+			a.measure()
+			a.mu.Unlock()
+			rooms = append(rooms, Room{uid, max(a.limits.Bytes-a.used.Load(), 0), max(a.limits.Memory-a.memory.Load(), 0)})
+		}
 	}
-	return nil
+	return rooms
+}
+
+// DiskRoom returns the bytes that are free on the directory's file system, or 0 if that cannot be learnt.
+func (s *Spewer) DiskRoom() int64 {
+	var mount unix.Statfs_t
+	_ = unix.Statfs(s.path, &mount)
+	return int64(mount.Bavail) * mount.Bsize
 }
 
 // charge notes that open files have grown by n bytes, or that -n bytes are no longer in open files.
@@ -78,7 +137,7 @@ func diskUse(home string) (size int64) {
 		case err != nil:
 		case entry.IsDir() && path != home && !strings.HasPrefix(entry.Name(), processPrefix):
 			return fs.SkipDir
-		case strings.HasPrefix(entry.Name(), "jit-"):
+		case strings.HasPrefix(entry.Name(), dumpfile.Prefix):
 			if info, err := entry.Info(); err == nil {
 				size += info.Size()
 			}

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/wire"
 	"github.com/perfspewd/perfspewd/jitdump"
+	"github.com/perfspewd/perfspewd/perfmap"
 )
 
 // batchSize is the size at which a batch is written without waiting for its end.
@@ -30,14 +32,15 @@ type Batch struct {
 	err  error // why a part of the batch was lost
 	full bool
 
-	pending
-	mapLines []byte
-	graphs   []write
-	extra    int // bytes of IR
-	symbols  []*symbol
-	function jitdump.Function
-	ahead    writeAhead
-	rereader rereader
+	dump, side []byte
+	mapLines   []byte
+	graphs     []write
+	extra      int // bytes of IR
+	symbols    []*symbol
+	function   jitdump.Function
+	ahead      writeAhead
+	reader     dumpfile.Reader
+	reading    *pair // what reader is set to, until the next commit
 }
 
 var batches = sync.Pool{New: func() any { return new(Batch) }}
@@ -53,6 +56,7 @@ func (o *Output) Do(fill func(*Batch)) error {
 	b.out, b.now = o, wire.Now()
 	fill(b)
 	b.commit()
+	o.sweep()
 	err := b.err
 	b.out, b.err, b.full = nil, nil, false
 	if max(cap(b.Input), cap(b.dump), cap(b.side), len(b.function.Code)) <= 2*batchSize { // a huge function must not pin its memory
@@ -75,7 +79,7 @@ func (b *Batch) Load(index uint64, f *wire.Function) error {
 	}
 	if f.Replay {
 		s := b.out.symbols.startingAt(f.Addr)
-		if s != nil && s.unloaded == 0 && s.dumpAt != 0 && s.size == f.Size && s.name == cleanName(f.Name) {
+		if s != nil && s.unloaded == 0 && s.Offset != 0 && s.size == f.Size && s.name == cleanName(f.Name) {
 			return nil
 		}
 	}
@@ -117,30 +121,38 @@ func (b *Batch) add(f *jitdump.Function) {
 	if end := f.Addr + uint64(s.size); f.Unwind.MappedSize != 0 && o.symbols.anyLive(end, f.Addr+f.Claim(), f.Timestamp) {
 		f.Unwind.MappedSize = 0 // the neighbour's name matters more than this function's stacks
 	}
-	s.dumpAt = o.dump.size + int64(len(b.dump))
+	start := len(b.dump)
 	b.dump = f.Append(b.dump)
-	s.length, s.overhang = uint32(o.dump.size+int64(len(b.dump))-s.dumpAt), uint32(f.Claim())-s.size
+	s.Place, s.overhang = dumpfile.PlaceOf(b.dump[start:], o.dump.size+int64(start)), uint32(f.Claim())-s.size
 	if len(f.Lines.Frames) > 0 && wire.TableSize(&f.Lines) < wire.MaxFrame/2 {
-		s.sideAt = o.side.size + int64(len(b.side))
+		s.InlineOffset = o.side.size + int64(len(b.side))
 		b.side = sidefile.Inline{Index: f.Index, Lines: f.Lines}.Append(b.side)
 	}
 	b.symbols = append(b.symbols, s)
 
-	if overlapped := o.symbols.place(s); len(overlapped) == 0 {
-		b.mapLines, s.listed = s.entry().Append(b.mapLines), true
-	} else if o.perfMap != nil {
-		o.perfMap.FallBehind()
-		for _, old := range overlapped {
-			if old.Value.listed {
-				o.perfMap.Retire(old.Value.entry())
-			}
-		}
-	}
+	b.list(s, o.symbols.place(s))
 	if len(b.dump)+len(b.side)+b.extra >= batchSize {
 		b.commit()
 		b.full = true
 	} else if len(b.side)+b.extra == 0 { // the dump refers to nothing unwritten
 		b.ahead.offer(&o.dump, b.dump)
+	}
+}
+
+// list brings a function's line to the map: with the batch, or later if it overlaps others.
+func (b *Batch) list(s *symbol, overlapped []perfmap.Range[*symbol]) {
+	m := b.out.perfMap
+	switch {
+	case m == nil:
+	case len(overlapped) == 0:
+		b.mapLines, s.listed = s.entry().Append(b.mapLines), !m.Waits()
+	default:
+		m.Change(min(s.addr, overlapped[0].Start), max(s.addr+uint64(s.size), overlapped[len(overlapped)-1].End))
+		for _, old := range overlapped {
+			if old.Value.listed {
+				m.Retire(old.Value.entry())
+			}
+		}
 	}
 }
 
@@ -166,10 +178,10 @@ func (b *Batch) move(index uint64, m wire.Move) error {
 	if err := b.checkPlace(m.To, uint64(s.size), &m.Time); err != nil {
 		return err
 	}
-	if !b.hasRoom(int64(s.length)) {
+	if !b.hasRoom(s.length()) {
 		return nil
 	}
-	f, err := b.rereader.read(&b.out.pair, b.pending, s)
+	f, err := b.readBack(&b.out.pair, s)
 	if err != nil {
 		return err
 	}
@@ -200,7 +212,7 @@ func (b *Batch) Unload(u wire.Unload) {
 
 func (b *Batch) unload(s *symbol, time uint64) {
 	if s.unloaded == 0 {
-		s.unloaded = time
+		b.out.symbols.unload(s, time)
 		b.side = sidefile.Unload{Index: s.index, Time: time}.Append(b.side)
 	}
 }

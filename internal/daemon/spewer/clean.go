@@ -2,8 +2,6 @@ package spewer
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,6 +13,8 @@ import (
 
 	"github.com/perfspewd/perfspewd/internal/daemon/mapfile"
 	"github.com/perfspewd/perfspewd/internal/daemon/safefile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/proc"
 	"github.com/perfspewd/perfspewd/lock"
 	"github.com/perfspewd/perfspewd/perfmap"
@@ -58,13 +58,12 @@ func (c *Cleaner) cleanDir(dir *safefile.Dir, prefixes ...string) error {
 			continue
 		}
 		dir.Owner = safefile.Owner{UID: int(st.Uid)}
-		var pid int
 		if i := slices.IndexFunc(prefixes, func(p string) bool { return strings.HasPrefix(name, p) }); i >= 0 {
 			if sub, subErr := dir.Sub(name, dir.Owner); subErr == nil {
 				err = errors.Join(err, c.cleanSub(dir, name, sub, prefixes[i+1:]))
 			}
-		} else if _, scanErr := fmt.Sscanf(name, "jit-%d.side", &pid); scanErr == nil && name == fileName(pid, "side") {
-			err = errors.Join(err, c.cleanProducer(dir, pid))
+		} else if pid, ext, _ := dumpfile.Split(name); ext == dumpfile.SideExtension && name == dumpfile.FileName(int(pid), ext) {
+			err = errors.Join(err, c.cleanProducer(dir, int(pid)))
 		}
 	}
 	return err
@@ -106,46 +105,54 @@ func (c *Cleaner) cleanProducer(dir *safefile.Dir, pid int) error {
 		}
 	}
 
-	written := mapfile.Retired{}
-	h, err := files.scan(func() {}, func(s *symbol) { written.Add(s.entry()) })
+	names, err := files.otherNames()
 	if err != nil {
 		return err
 	}
 	if !pidInUse {
-		err = c.cleanMap(pid, dir.Owner, written)
+		err = c.cleanMap(files, dir.Owner)
 	}
-	slices.Sort(h.files)
 	// The side file goes last, so that an interrupted run can be repeated.
-	for _, name := range append(slices.Compact(h.files), files.dump.name, files.side.name) {
-		if strings.HasPrefix(name, "jit-") && name == filepath.Base(name) {
+	for _, name := range append(names, files.dump.name, files.side.name) {
+		if strings.HasPrefix(name, dumpfile.Prefix) && name == filepath.Base(name) {
 			err = errors.Join(err, c.remove(dir, name+safefile.Draft), c.remove(dir, name))
 		}
 	}
 	return err
 }
 
+// otherNames returns the other files that the side file names, as far as it can be read.
+func (p *pair) otherNames() (names []string, err error) {
+	side, err := sidefile.NewReader(p.side.content())
+	if err != nil {
+		return nil, err
+	}
+	for record, err := side.Next(); err == nil; record, err = side.Next() {
+		if f, ok := record.(sidefile.File); ok {
+			names = append(names, f.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
 // cleanMap removes a perf map, unless it has a line that we did not write.
-func (c *Cleaner) cleanMap(pid int, owner safefile.Owner, written mapfile.Retired) error {
+func (c *Cleaner) cleanMap(files *pair, owner safefile.Owner) error {
+	pid, written, ours := int(files.header.PID), mapfile.Retired{}, true
+	if err := files.retireOwnLines(owner, written, func() {}, noLine); err != nil {
+		return err
+	}
+	_, err := mapfile.Read(pid, owner, func(line perfmap.Entry, _ mapfile.Stamp) { ours = ours && written.Covers(line) })
+	if err != nil || !ours {
+		return nil //nolint:nilerr // gone, or not ours
+	}
 	path, name := filepath.Split(perfmap.Path(pid))
 	dir, err := safefile.OpenDir(path, owner)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	f, err := dir.Open(name, os.O_RDONLY)
-	if err != nil {
-		return nil // gone, or not ours
-	}
-	defer f.Close()
-	for lines := perfmap.NewReader(f); ; {
-		line, err := lines.Next()
-		if errors.Is(err, io.EOF) {
-			return errors.Join(c.remove(dir, name+safefile.Draft), c.remove(dir, name))
-		}
-		if err != nil || !written.Covers(line) {
-			return nil
-		}
-	}
+	return errors.Join(c.remove(dir, name+safefile.Draft), c.remove(dir, name))
 }
 
 func (c *Cleaner) remove(dir *safefile.Dir, name string) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/perfspewd/perfspewd/internal/daemon/safefile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/lock"
 )
@@ -20,6 +21,10 @@ type write struct {
 // commit writes the batch to every file or to none, and empties it.
 func (b *Batch) commit() {
 	o := b.out
+	if b.reading != nil {
+		b.reading = nil
+		b.reader.Reset(nil, nil)
+	}
 	lost := o.history.lost - o.recorded
 	if lost > 0 {
 		b.side = sidefile.Lost{Count: lost}.Append(b.side)
@@ -31,11 +36,16 @@ func (b *Batch) commit() {
 	err := o.writeAll(b.writes())
 	if err == nil {
 		o.history.functions += uint64(len(b.symbols))
+		for i, s := range b.symbols {
+			if i+1 == len(b.symbols) || streamOf(s.index) != streamOf(b.symbols[i+1].index) {
+				o.history.noteIndex(s.index)
+			}
+		}
 		o.recorded += lost
 	} else {
 		o.history.lost += uint64(len(b.symbols))
 		for _, s := range b.symbols {
-			s.dumpAt, s.sideAt = 0, 0
+			s.Place = dumpfile.Place{}
 		}
 	}
 	if len(b.symbols) > 0 {
@@ -45,6 +55,9 @@ func (b *Batch) commit() {
 		if err == nil {
 			ir.written = ir.lines
 		}
+		if ir.handle != nil && !slices.Contains(o.history.files, ir.name) {
+			o.history.files = append(o.history.files, ir.name)
+		}
 		ir.lines, ir.pending = ir.written, ir.pending[:0]
 	}
 	for _, g := range b.graphs {
@@ -53,6 +66,7 @@ func (b *Batch) commit() {
 	if o.perfMap != nil { // it may well be on a disk with room
 		o.mapErr = cmp.Or(o.perfMap.Append(b.mapLines), o.mapErr)
 		o.settleSoon()
+		o.stampMap(false)
 	}
 	o.countMemory()
 	o.spewer.progress()

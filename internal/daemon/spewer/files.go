@@ -9,14 +9,14 @@ import (
 	"os"
 	"strings"
 
+	"github.com/perfspewd/perfspewd/internal/daemon/mapfile"
 	"github.com/perfspewd/perfspewd/internal/daemon/safefile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/proc"
 	"github.com/perfspewd/perfspewd/jitdump"
 	"github.com/perfspewd/perfspewd/lock"
 )
-
-func fileName(pid int, extension string) string { return fmt.Sprintf("jit-%d.%s", pid, extension) }
 
 // A file grows by whole batches.
 type file struct {
@@ -37,11 +37,13 @@ func (f *file) trim() error {
 type pair struct {
 	dump, side file
 	header     sidefile.Header
+	latest     sidefile.Latest
+	latestAt   int64 // 0 if the side file has no such record
 }
 
 // openPair opens the files of a pid in dir. The dump's handle is nil if there is only a side file.
 func openPair(dir *safefile.Dir, pid, flag int) (*pair, error) {
-	p := &pair{dump: file{name: fileName(pid, "dump")}, side: file{name: fileName(pid, "side")}}
+	p := &pair{dump: file{name: dumpfile.DumpName(pid)}, side: file{name: dumpfile.FileName(pid, dumpfile.SideExtension)}}
 	var err error
 	if p.side.handle, err = dir.Open(p.side.name, flag); err != nil {
 		return nil, err
@@ -52,6 +54,11 @@ func openPair(dir *safefile.Dir, pid, flag int) (*pair, error) {
 	}
 	if err == nil {
 		p.header = side.Header
+		if first, _ := side.Next(); first != nil { // none is as good as another
+			if latest, ok := first.(sidefile.Latest); ok {
+				p.latest, p.latestAt = latest, side.Offset()
+			}
+		}
 		if p.dump.handle, err = dir.OpenLinked(p.dump.name, flag); errors.Is(err, os.ErrNotExist) {
 			return p, nil
 		}
@@ -77,6 +84,10 @@ func (p *pair) checkDump() error {
 
 func (p *pair) identity() proc.Identity {
 	return proc.Identity{BootID: p.header.BootID, StartTicks: p.header.StartTicks, Inode: p.header.Inode}
+}
+
+func (p *pair) ownMap() mapfile.Stamp {
+	return mapfile.Stamp{Size: p.latest.MapSize, Time: p.latest.MapTime}
 }
 
 func (p *pair) close() {

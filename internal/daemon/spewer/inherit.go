@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/proc"
 	"github.com/perfspewd/perfspewd/internal/wire"
+	"github.com/perfspewd/perfspewd/perfmap"
 )
 
 // Inherit gives a forked child, once, the functions that lived in its parent at
@@ -26,32 +28,18 @@ func (o *Output) Inherit(parent wire.Origin, owner *proc.Process) error {
 		return nil
 	}
 	defer files.close()
-
-	var atFork symbols
-	_, err = o.scanInTurn(files, func(s *symbol) {
-		if s.time <= parent.Forked {
-			atFork.place(s)
-		}
-	})
-	var living []*symbol
-	for r := range atFork.All() {
-		if s := r.Value; s.livesAfter(parent.Forked) {
-			living = append(living, s)
-		}
-	}
-	// They all get one time, so their order must say which is newer.
-	slices.SortFunc(living, func(a, b *symbol) int { return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.dumpAt, b.dumpAt)) })
+	living, err := o.livingAt(files, parent.Forked)
 
 	stream := Stream{ID: inheritedStream, resume: o.resume[inheritedStream]} // an earlier daemon may have died in the middle
 	var position uint64
-	for living = slices.Compact(living); len(living) > 0; {
+	for len(living) > 0 {
 		err = cmp.Or(err, o.Do(func(b *Batch) {
 			for ; len(living) > 0 && !b.Full(); living = living[1:] {
-				s, index := living[0], stream.Index(position)
-				if position += wire.HeaderSize; stream.Has(index) || !b.hasRoom(int64(s.length)) {
+				s, index := &living[0], stream.Index(position)
+				if position += wire.HeaderSize; stream.Has(index) || !b.hasRoom(s.length()) {
 					continue
 				}
-				f, err := b.rereader.read(files, pending{}, s)
+				f, err := b.readBack(files, s)
 				if err != nil || b.checkPlace(s.addr, uint64(s.size), &parent.Connected) != nil {
 					b.Lose(1)
 					continue
@@ -61,4 +49,33 @@ func (o *Output) Inherit(parent wire.Origin, owner *proc.Process) error {
 		}))
 	}
 	return err
+}
+
+// livingAt returns, without their names, the functions of a pair that had an address at a time.
+// They all get one time in the child, so the oldest comes first.
+func (o *Output) livingAt(p *pair, time uint64) (living []symbol, err error) {
+	if p.dump.handle == nil {
+		return nil, nil
+	}
+	x, err := o.index(p, dumpfile.Since(time))
+	if err != nil {
+		return nil, err
+	}
+	x.Close()
+	loads := slices.DeleteFunc(x.Loads, func(l dumpfile.Load) bool { return l.Time > time })
+	slices.SortStableFunc(loads, func(a, b dumpfile.Load) int { return cmp.Compare(a.Time, b.Time) })
+	var owners perfmap.Ranges[int]
+	for i, l := range loads {
+		owners.Set(perfmap.Range[int]{Start: l.Addr, End: l.Addr + uint64(l.Size), Value: i})
+	}
+	visible := make([]bool, len(loads))
+	for r := range owners.All() {
+		visible[r.Value] = true
+	}
+	for i, l := range loads {
+		if visible[i] && l.Until > time {
+			living = append(living, symbol{addr: l.Addr, index: l.Index, size: l.Size, Place: l.Place})
+		}
+	}
+	return living, nil
 }

@@ -10,12 +10,15 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/wire"
 	"github.com/perfspewd/perfspewd/irfile"
 )
 
 // maxIRFiles is how many extensions one process may use.
 const maxIRFiles = 16
+
+var reservedExtensions = []string{dumpfile.DumpExtension, dumpfile.SideExtension, "feedback", "new"}
 
 var validExtension = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w-][\w.-]{0,31}$`) })
 
@@ -81,7 +84,7 @@ func (b *Batch) prepareIR(in *wire.Function) error {
 
 func checkExtension(extension string) error {
 	last := extension[strings.LastIndexByte(extension, '.')+1:]
-	if !validExtension().MatchString(extension) || slices.Contains([]string{"dump", "side", "feedback", "new"}, last) {
+	if !validExtension().MatchString(extension) || slices.Contains(reservedExtensions, last) {
 		return fmt.Errorf("%.40q cannot be an IR extension; use up to 32 letters and digits, such as \"ir\"", extension)
 	}
 	return nil
@@ -102,7 +105,7 @@ func (b *Batch) addGraph(extension string, passes []wire.Pass) (name string, err
 	if err != nil {
 		return "", err
 	}
-	name = fmt.Sprintf("jit-%d-%d.%s.json", b.out.process.PID, b.function.Index, strings.TrimSuffix(extension, ".json"))
+	name = dumpfile.GraphName(b.out.process.PID, b.function.Index, extension)
 	b.graphs = append(b.graphs, write{file: &file{name: name}, data: append(content, '\n')})
 	b.extra += len(content)
 	return name, nil
@@ -119,7 +122,7 @@ func (o *Output) irFile(extension string) (*irFile, error) {
 	if len(o.irFiles) == maxIRFiles {
 		return nil, fmt.Errorf("a process may use up to %d IR extensions", maxIRFiles)
 	}
-	name := fileName(o.process.PID, extension)
+	name := dumpfile.FileName(o.process.PID, extension)
 	ir := &irFile{file: file{name: name}, path: o.dir.Path(name)}
 	if slices.Contains(o.history.files, name) { // an earlier daemon began it
 		if handle, err := o.dir.Open(name, os.O_RDWR); err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/perfspewd/perfspewd/internal/daemon/mapfile"
 	"github.com/perfspewd/perfspewd/internal/daemon/safefile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/proc"
 	"github.com/perfspewd/perfspewd/internal/wire"
@@ -35,13 +36,15 @@ func (s *Spewer) Open(p *proc.Process, machine elf.Machine) (*Output, error) {
 		return nil, err
 	}
 	o := &Output{spewer: s, account: s.account(p.UID, home.Path(".")), process: p, machine: machine, dir: home,
-		resume: map[uint32]uint64{}, attached: map[uint32]bool{}, irFiles: map[string]*irFile{}}
+		history: history{last: map[uint32]uint64{}}, attached: map[uint32]bool{}, irFiles: map[string]*irFile{}}
+	o.account.doubt() // `clean` may have made room for this very process
 	retired, started := mapfile.Retired{}, p.Started()
 	if info, err := os.Lstat(perfmap.Path(p.PID)); err == nil && !info.ModTime().Before(started) {
 		// If the pid was reused at once, the last process's map does not look old.
 		findPair(home, p.PID, func(old *pair) bool {
 			if !old.identity().Same(p.Identity) {
-				_, _ = o.scanInTurn(old, func(s *symbol) { retired.Add(s.entry()) }) // as far as it can be read
+				defer o.account.scans.take()()
+				_ = old.retireOwnLines(home.Owner, retired, s.progress, noLine) // as far as it can be read
 			}
 			return false
 		})
@@ -56,6 +59,7 @@ func (s *Spewer) Open(p *proc.Process, machine elf.Machine) (*Output, error) {
 	if o.openMap(retired, started) {
 		o.settle(false)
 	}
+	o.sweep()
 	return o, nil
 }
 
@@ -124,13 +128,15 @@ func (o *Output) resumeOrCreate(retired mapfile.Retired) (err error) {
 
 func (o *Output) createSide() error {
 	p := o.process
-	o.dump, o.side = file{name: fileName(p.PID, "dump")}, file{name: fileName(p.PID, "side")}
+	o.dump, o.side = file{name: dumpfile.DumpName(p.PID)}, file{name: dumpfile.FileName(p.PID, dumpfile.SideExtension)}
 	if _, err := o.dir.Lstat(o.dump.name); err == nil {
 		return fs.ErrExist
 	}
 	o.header = sidefile.Header{PID: uint32(p.PID), Token: rand.Uint64() | 1, Created: wire.Now(),
 		StartTicks: p.StartTicks, Inode: p.Inode, BootID: p.BootID}
-	return o.create(&o.side, o.header.Append(nil))
+	header := o.header.Append(nil)
+	o.latestAt = int64(len(header))
+	return o.create(&o.side, o.latest.Append(header))
 }
 
 // createDump writes the header at once: a dump without one fails the whole of `perf inject`.
@@ -144,30 +150,6 @@ func (o *Output) create(f *file, header []byte) (err error) {
 	return err
 }
 
-// recover rebuilds the state from the files, and trims what a crash tore.
-func (o *Output) recover(retired mapfile.Retired) (err error) {
-	o.history, err = o.scanInTurn(&o.pair, func(s *symbol) {
-		s.listed = true
-		for _, old := range o.symbols.place(s) {
-			retired.Add(old.Value.entry())
-			retired.Add(s.entry())
-		}
-		o.resume[streamOf(s.index)] = s.index + 1
-		if streamOf(s.index) != inheritedStream { // the process's own code follows the copy
-			o.inherited.Store(true)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	o.recorded = o.history.lost
-	o.countMemory()
-	if o.dump.handle != nil {
-		err = o.dump.trim()
-	}
-	return errors.Join(err, o.side.trim())
-}
-
 // Markers opens the dump read-only under each name that the process must map.
 // perf wants the inner pid in the name while a namespaced process lives, and
 // the outer one after it has exited.
@@ -175,7 +157,7 @@ func (o *Output) Markers() (files []*os.File, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	names := []string{o.dump.name}
-	if inner := fileName(o.process.InnerPID, "dump"); inner != o.dump.name {
+	if inner := dumpfile.DumpName(o.process.InnerPID); inner != o.dump.name {
 		names = append(names, inner)
 		if _, err := o.dir.Lstat(inner); err != nil {
 			if err := errors.Join(o.note(sidefile.File{Name: inner}), lock.Do(func(g lock.Guard) error { return o.dir.Link(g, o.dump.name, inner) })); err != nil {

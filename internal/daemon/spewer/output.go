@@ -12,6 +12,7 @@ import (
 	"github.com/perfspewd/perfspewd/debuginfo"
 	"github.com/perfspewd/perfspewd/internal/daemon/mapfile"
 	"github.com/perfspewd/perfspewd/internal/daemon/safefile"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/internal/proc"
 )
@@ -108,7 +109,7 @@ func (o *Output) note(r sidefile.Record) error {
 func (o *Output) Save(extension string, content []byte) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	name := fileName(o.process.PID, extension)
+	name := dumpfile.FileName(o.process.PID, extension)
 	if !slices.Contains(o.history.files, name) {
 		if err := o.note(sidefile.File{Name: name}); err != nil {
 			return err
@@ -142,7 +143,9 @@ func (o *Output) Lookup(addr uint64) (Location, error) {
 	if s.unloaded != 0 {
 		return Location{}, fmt.Errorf("the code at %#x, %s, has been unloaded or moved", addr, s.name)
 	}
-	f, err := new(rereader).read(&o.pair, pending{}, s)
+	var reader dumpfile.Reader
+	reader.Reset(o.dump.handle, o.side.handle)
+	f, err := o.read(&reader, s)
 	if err != nil {
 		return Location{}, err
 	}
@@ -183,6 +186,19 @@ func (o *Output) settle(final bool) {
 		// Rewrites that no one asked for take at most a fiftieth of the time.
 		o.mapAllowed = time.Now().Add(50 * time.Since(start))
 	}
+	o.stampMap(false)
+}
+
+// stampMap notes that the map is all ours. The dump cannot prove that for the lines of
+// lost functions, so after a loss it is noted at each change. Else it only saves time.
+func (o *Output) stampMap(closing bool) {
+	if o.history.lost == 0 && !closing {
+		return
+	}
+	if stamp := o.perfMap.OwnStamp(); stamp != o.ownMap() {
+		o.latest.MapSize, o.latest.MapTime = stamp.Size, stamp.Time
+		_ = o.writeLatest() // without it, `clean` may leave the map
+	}
 }
 
 // settleSoon arranges for a map that is behind to be rewritten.
@@ -214,6 +230,7 @@ func (o *Output) Close(exited bool) {
 		o.mapTimer.Stop()
 	}
 	if o.perfMap != nil {
+		o.stampMap(true)
 		o.perfMap.Close()
 	}
 	o.closeFiles()

@@ -3,6 +3,7 @@ package spewer
 import (
 	"iter"
 
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/perfmap"
 )
 
@@ -11,8 +12,8 @@ type symbol struct {
 	name              string
 	addr, time, index uint64
 	unloaded          uint64 // when, or 0 while it lives
-	dumpAt, sideAt    int64  // 0 if it is not in that file
-	size, length      uint32 // of its code, and of its records in the dump
+	dumpfile.Place           // zero if it is not in the dump
+	size              uint32
 	overhang          uint32 // what perf takes its unwind data to occupy after the code
 	listed            bool   // its line may be in the perf map
 }
@@ -21,16 +22,24 @@ func (s *symbol) entry() perfmap.Entry {
 	return perfmap.Entry{Start: s.addr, Size: uint64(s.size), Name: s.name}
 }
 
+// length returns about how many bytes its records take.
+func (s *symbol) length() int64 {
+	return s.Offset - s.Start() + int64(s.size) + int64(len(s.name)) + recordsSize
+}
+
 func (s *symbol) livesAfter(time uint64) bool { return s.unloaded == 0 || s.unloaded > time }
 
 // symbols gives each address the newest function that was loaded there. An
-// unloaded one stays until its range is reused, as earlier samples need it.
+// unloaded one stays for a while, as earlier samples need it.
 type symbols struct {
 	perfmap.Ranges[*symbol]
 	overlapped []perfmap.Range[*symbol]
 	memory     int64 // about what the ranges take, here and in the map
 	// The largest overhang, and the latest time of a function that has one.
 	maxOverhang, lastOverhang uint64
+
+	horizon      uint64 // the latest time at which a function was unloaded or overwritten
+	ended, lived int    // how many ranges have been so since the last sweep, and how many lived at it
 }
 
 func (s *symbol) memory() int64 { return 128 + int64(len(s.name)) }
@@ -51,6 +60,7 @@ func (t *symbols) place(s *symbol) []perfmap.Range[*symbol] {
 	}
 	for _, old := range t.overlapped {
 		t.memory -= old.Value.memory()
+		t.ended, t.horizon = t.ended+1, max(t.horizon, s.time, old.Value.time)
 		if old.Value.time > s.time { // it came earlier, but on another connection
 			t.Set(old)
 		}
@@ -59,6 +69,15 @@ func (t *symbols) place(s *symbol) []perfmap.Range[*symbol] {
 		t.memory += piece.Value.memory()
 	}
 	return t.overlapped
+}
+
+func (t *symbols) unload(s *symbol, time uint64) {
+	s.unloaded, t.ended, t.horizon = time, t.ended+1, max(t.horizon, time)
+}
+
+func (t *symbols) remove(r perfmap.Range[*symbol]) {
+	t.Remove(r)
+	t.memory -= r.Value.memory()
 }
 
 // safeTime returns a load's time, or a later one if perf would otherwise let the
@@ -96,6 +115,13 @@ func entryOf(r perfmap.Range[*symbol]) perfmap.Entry {
 	return perfmap.Entry{Start: r.Start, Size: r.End - r.Start, Name: r.Value.name}
 }
 
+// readBack returns a range's line as it is read from a map.
+func readBack(r perfmap.Range[*symbol]) perfmap.Entry {
+	e := entryOf(r)
+	e.Name = perfmap.ReadBack(e.Name)
+	return e
+}
+
 // A listing shows the symbols to a perf map. Going through millions takes seconds, so it reports progress.
 type listing struct {
 	*symbols
@@ -103,10 +129,13 @@ type listing struct {
 }
 
 // Entries implements mapfile.Ranges, and notes that each function is listed.
-func (l listing) Entries() iter.Seq[perfmap.Entry] {
+func (l listing) Entries(start, end uint64) iter.Seq[perfmap.Entry] {
 	return func(yield func(perfmap.Entry) bool) {
-		for r := range l.All() {
-			l.progress()
+		n := 0
+		for r := range l.Overlapping(start, end) {
+			if n++; n%4096 == 0 {
+				l.progress()
+			}
 			r.Value.listed = true
 			if !yield(entryOf(r)) {
 				return

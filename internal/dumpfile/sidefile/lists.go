@@ -7,8 +7,13 @@ import (
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 
-// Latest follows the header, and is overwritten with the offset of each new Checkpoint.
-type Latest struct{ Offset int64 }
+// Latest follows the header, and is overwritten as it changes. Zero means none.
+type Latest struct {
+	// Checkpoint is the offset of the latest one.
+	Checkpoint int64
+	// MapSize and MapTime describe the perf map at a moment when only the daemon had written to it.
+	MapSize, MapTime int64
+}
 
 // A Checkpoint lists the code that was live, so that a reader can skip all before it.
 type Checkpoint struct {
@@ -52,7 +57,8 @@ type Summary struct {
 
 // Append implements Record.
 func (r Latest) Append(dst []byte) []byte {
-	return le.AppendUint64(wire.AppendHeader(dst, typeLatest, 0, 8), uint64(r.Offset))
+	dst = le.AppendUint64(wire.AppendHeader(dst, typeLatest, 0, 24), uint64(r.Checkpoint))
+	return le.AppendUint64(le.AppendUint64(dst, uint64(r.MapSize)), uint64(r.MapTime))
 }
 
 func appendNumbers(dst []byte, numbers ...uint64) []byte {

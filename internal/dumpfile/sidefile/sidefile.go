@@ -202,7 +202,7 @@ func parse(frame wire.Frame) (record Record, err error) {
 	case typeFile:
 		record = File{Name: string(c.Rest())}
 	case typeLatest:
-		record = Latest{Offset: int64(c.U64() & (1<<62 - 1))}
+		record = Latest{Checkpoint: int64(c.U64() & (1<<62 - 1)), MapSize: int64(c.U64()), MapTime: int64(c.U64())}
 	case typeCheckpoint:
 		record = parseCheckpoint(&c)
 	case typeOmitted:

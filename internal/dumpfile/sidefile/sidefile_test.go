@@ -67,7 +67,7 @@ func TestVersion1(t *testing.T) {
 }
 
 var lists = []Record{
-	Latest{77},
+	Latest{77, 78, 79},
 	Checkpoint{1, 2, 300, 4, 5, 6, []string{"ir"}, []uint64{1 << 40}, []Live{{40, 0}, {200, 90}}},
 	Omitted{0x40, []Summary{{"f", 9, 1<<64 - 1, 1 << 47, 8, 7, false}, {"g", 3, 12, 16, 1<<32 - 1, 6, true}}},
 }

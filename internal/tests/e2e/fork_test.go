@@ -148,12 +148,18 @@ func TestAContainerIsNamedFromOutside(t *testing.T) {
 		stop := r.attach(pid, "2000")
 		for _, name := range []string{"older", "newer"} {
 			r.do("load 0 %s %s", name, w.source)
-			r.run(0, name, "")
+			r.run(0, name, "source.js:7")
 		}
 		stop()
 		for i := range r.runs {
 			r.runs[i].start, r.runs[i].end = r.runs[i].start-100000e9, r.runs[i].end-100000e9
 		}
+		ours := r.path("ours.data") // its ELF file lies where the container cannot see it
+		testenv.Output(t, w.command(root, "env", "PERF_BUILDID_DIR="+r.path("cache"), program(t, "perfspewd"),
+			"inject", "-i", r.path("perf.data"), "-o", ours))
+		r.checkSamples(ours, true)
+		r.checkAnnotation(ours, "newer", "while (--n);")
+
 		newest := recording{jit: r.jit, scratch: r.scratch, runs: r.runs[1:]}
 		for _, alive := range []bool{true, false} {
 			if !alive {

@@ -31,6 +31,7 @@ import (
 //	threads N                         N numbered functions on each of 8 threads
 //	replay                            replays numbered functions from now on
 //	count 0 FILE                      keeps their count in FILE, as each load returns
+//	keep N                            from now on, unloads all but the last N numbered functions; in C only
 //	fork, clone PID, race SLOT NAME, setuid UID, dial FD SOCKET, protect, exec, exit, retire   in C only
 type jit struct {
 	*world

@@ -94,17 +94,12 @@ func TestSoakKillingTheJIT(t *testing.T) {
 func TestSoakKillingTheDaemon(t *testing.T) {
 	s, finish := newSoaker(t)
 	jits := []*jit{s.connect("c"), s.connect("go")}
-	size := func(j *jit) int64 {
-		info, err := os.Stat(j.dump())
-		s.check(err)
-		return info.Size()
-	}
 	const burst = 100
 	kills, unreleased := scaled(20, 200), 0
 	for kill := range kills {
 		// Most kills wait for a write to begin, as the moments that matter are then.
 		watched := jits[kill%2]
-		before := size(watched)
+		before := sizeOf(watched.dump())
 		for _, j := range jits {
 			j.tell("burst %d 1000", burst)
 		}
@@ -112,7 +107,7 @@ func TestSoakKillingTheDaemon(t *testing.T) {
 			s.spin(20 * time.Millisecond)
 		} else {
 			for start, grown := time.Now(), false; !grown && time.Since(start) < 5*time.Second; {
-				grown = size(watched) != before
+				grown = sizeOf(watched.dump()) != before
 			}
 			if kill%4 == 2 {
 				s.spin(300 * time.Microsecond)

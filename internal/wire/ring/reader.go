@@ -2,9 +2,11 @@ package ring
 
 import (
 	"fmt"
+	"math"
 	"math/bits"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +21,7 @@ type Reader struct {
 	mem, data   []byte
 	tail        uint64
 	droppedSeen uint64
+	waitedSeen  uint64
 }
 
 // NewReader maps a producer's ring, and goes on where the last reader stopped.
@@ -107,6 +110,13 @@ func (r *Reader) Dropped() uint64 {
 	r.droppedSeen = dropped
 	r.header.droppedSeen.Store(dropped)
 	return n
+}
+
+// Waited returns how long the producer has waited for room since the last call.
+func (r *Reader) Waited() time.Duration {
+	before := r.waitedSeen
+	r.waitedSeen = max(before, min(r.header.waited.Load(), math.MaxInt64))
+	return time.Duration(r.waitedSeen - before)
 }
 
 // Poll tells the producer to ring only when the ring is half full, and reports

@@ -35,7 +35,8 @@ const (
 // header keeps what each side writes on cache lines of its own.
 type header struct {
 	head, dropped atomic.Uint64 // the writer's
-	_             [112]byte
+	waited        atomic.Uint64
+	_             [104]byte
 	tail, failing atomic.Uint64
 	progress      atomic.Uint64
 	_             [104]byte

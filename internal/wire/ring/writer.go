@@ -3,6 +3,7 @@ package ring
 import (
 	"math"
 	"os"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -98,6 +99,9 @@ func (w *Writer) Failing() bool { return w.header.failing.Load() != 0 }
 
 // Drop counts a frame that was given up.
 func (w *Writer) Drop() { w.header.dropped.Add(1) }
+
+// NoteWait adds to the time spent waiting for room.
+func (w *Writer) NoteWait(d time.Duration) { w.header.waited.Add(uint64(d)) }
 
 // Close releases the producer's end. The daemon still reads what is published.
 func (w *Writer) Close() {

@@ -18,6 +18,7 @@ static unsigned char *arena;
 static char source[256];
 static perfspew_recorder recorder;
 static uint64_t own_count, *count = &own_count; /* of numbered functions whose load has returned */
+static uint64_t kept = UINT64_MAX;
 static int stop;
 
 /* Writes a function that counts its argument down at HOT. */
@@ -89,6 +90,7 @@ static long burst(long n, size_t size, long pause_us) {
     long failed = 0;
     for (; n--; __atomic_fetch_add(count, 1, __ATOMIC_SEQ_CST)) {
         if (pause_us) usleep((useconds_t)pause_us);
+        if (*count >= kept) failed += perfspew_unload((void *)((1 + *count - kept) << 28)) != 0;
         failed += load_numbered(*count, size) != 0;
     }
     return failed;
@@ -158,6 +160,7 @@ static long obey(const char *verb, long a, const char *word, const char *rest) {
     if (IS("unload")) return perfspew_unload(arena + a * SLOT);
     if (IS("address")) return (long)(arena + a * SLOT);
     if (IS("burst")) return burst(a, (size_t)b, atol(rest));
+    if (IS("keep")) return kept = (uint64_t)a, 0;
     if (IS("doom")) {
         timer_t timer;
         timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer);
