@@ -6,6 +6,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/attach"
 	"github.com/perfspewd/perfspewd/internal/attach/hook"
+	"github.com/perfspewd/perfspewd/internal/attach/probe"
 	"github.com/perfspewd/perfspewd/internal/objfile"
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/runtimes"
@@ -23,7 +24,8 @@ type probing struct {
 // loadProbes goes on in the background. command is what is about to run, if anything.
 func (s *session) loadProbes(command []string) {
 	p := &probing{loaded: make(chan struct{}), log: newLogbook()}
-	options := attach.Options{Daemon: s.daemon, Log: p.log.Logger, Command: command, SkipDumped: true}
+	options := attach.Options{Daemon: s.daemon, Log: p.log.Logger, Command: command, SkipDumped: true,
+		Probes: probe.Options{Hurried: true}}
 	go func() {
 		defer close(p.loaded)
 		p.session, p.failure = attach.Start(options)

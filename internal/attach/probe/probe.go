@@ -35,6 +35,9 @@ type Options struct {
 	RingSize uint32
 	// Classic forces the perf-event uprobes that kernels before 6.10 get.
 	Classic bool
+	// Hurried spares a short job the wait for the kernel's verifier, which takes
+	// 30 ms. Only Attach waits for it and reports its refusal; Open and Close do not.
+	Hurried bool
 }
 
 // A Set is a group of probes with one stream of events. It is safe for concurrent use.
@@ -42,7 +45,8 @@ type Set struct {
 	*stream
 	ring, drops *ebpf.Map
 	multi       bool
-	gdb         *Program
+	hurried     bool
+	gdb         func() (*Program, error) // waits until it is loaded
 	lastID      atomic.Uint32
 	closing     sync.WaitGroup
 
@@ -63,7 +67,7 @@ type Drops struct{ Registrations, Removals uint64 }
 
 // Open loads the programs.
 func Open(options Options) (_ *Set, err error) {
-	s := &Set{multi: !options.Classic && haveMulti(), hotspot: map[string]*Program{}}
+	s := &Set{multi: !options.Classic && haveMulti(), hurried: options.Hurried, hotspot: map[string]*Program{}}
 	defer func() {
 		if err != nil {
 			s.Close()
@@ -82,7 +86,10 @@ func Open(options Options) (_ *Set, err error) {
 	if err = s.drops.Put(allProbes, Drops{}); err != nil {
 		return nil, err
 	}
-	if s.gdb, err = load(s.assembler().gdbProgram(), s.multi); err != nil {
+	s.gdb = sync.OnceValues(func() (*Program, error) { return load(s.assembler().gdbProgram(), s.multi) })
+	if s.hurried {
+		go s.gdb() //nolint:errcheck // It keeps its error.
+	} else if _, err = s.gdb(); err != nil {
 		return nil, err
 	}
 	s.stream, err = newStream(s.ring)
@@ -128,7 +135,8 @@ func (s *Set) programFor(h hook.Hook) (program *Program, cookie uint64, err erro
 	if h.Indirect {
 		cookie = cookieIndirect
 	}
-	return s.gdb, cookie | uint64(distance)<<32, nil
+	program, err = s.gdb()
+	return program, cookie | uint64(distance)<<32, err
 }
 
 func (s *Set) hotspotProgram(arguments string) (*Program, error) {
@@ -180,11 +188,21 @@ func (p *Probe) Close() {
 // Close waits until the probes, which must all be closed, are gone.
 func (s *Set) Close() {
 	s.closing.Wait()
+	if s.hurried {
+		go s.release()
+	} else {
+		s.release()
+	}
+}
+
+func (s *Set) release() {
 	if s.stream != nil {
 		s.close()
 	}
 	if s.gdb != nil {
-		s.gdb.Close()
+		if program, err := s.gdb(); err == nil {
+			program.Close()
+		}
 	}
 	for _, program := range s.hotspot {
 		program.Close()
