@@ -24,10 +24,12 @@ func measureCPU(dir string) error {
 		}
 		ways := []*way{
 			{name: "bare", command: j.command(n)},
-			{name: "perfspewd", command: slices.Concat([]string{*perfspewd, "record", "-o", "bundle", "--"}, j.command(n))},
+			{name: "perfspewd", command: slices.Concat([]string{*perfspewd, "record", "-o", "bundle", "--"},
+				j.command(n))},
 		}
 		if samplyRecords {
-			ways = append(ways, &way{name: "samply", command: slices.Concat([]string{*samply, "record", "--save-only", "--"}, j.command(n))})
+			ways = append(ways, &way{name: "samply",
+				command: slices.Concat([]string{*samply, "record", "--save-only", "--"}, j.command(n))})
 		}
 		if j.peer != "" {
 			ways = append(ways, &way{name: j.peer, command: j.command(n, j.peerFlags...)})

@@ -20,7 +20,8 @@ func measureFinish(dir string) error {
 		samples int
 		target  float64
 	}{{*jobs, *fewSamples, 1}, {*longJobs, *manySamples, 0.5}} {
-		fmt.Printf("To the finished bundle at about %d samples, over samply import; the target is %g at most\n", size.samples, size.target)
+		fmt.Printf("To the finished bundle at about %d samples, over samply import; the target is %g at most\n",
+			size.samples, size.target)
 		if err := eachJob(dir, size.jobs, func(j *job) error { return j.finish(size.samples) }); err != nil {
 			return err
 		}
@@ -33,7 +34,8 @@ func (j *job) finish(samples int) error {
 	n := j.repeats(time.Duration(samples) * shortestPeriod)
 	period := fmt.Sprint("-c", int64(j.once)*int64(n)/int64(samples))
 
-	err := run(j.dir, *perfspewd, slices.Concat([]string{"record", "-o", "live", "--perf-arg=" + period, "--"}, j.command(n))...)
+	err := run(j.dir, *perfspewd, slices.Concat([]string{"record", "-o", "live", "--perf-arg=" + period, "--"},
+		j.command(n))...)
 	if err != nil {
 		return err
 	}
@@ -45,7 +47,8 @@ func (j *job) finish(samples int) error {
 
 	// samply reads stock perf's recording of the same job, and so does `report`.
 	defer j.removeMaps()
-	stock := []string{"record", "-o", "perf.data", "-k", "mono", "-g", "-e", "cpu-clock", period, "-m", "4M", "-B", "-N", "--no-bpf-event", "--"}
+	stock := []string{"record", "-o", "perf.data", "-k", "mono", "-g", "-e", "cpu-clock", period, "-m", "4M", "-B",
+		"-N", "--no-bpf-event", "--"}
 	if err := run(j.dir, "perf", append(stock, j.command(n, j.perfFlags...)...)...); err != nil {
 		return err
 	}
@@ -66,7 +69,8 @@ func (j *job) finish(samples int) error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("   %s: %5.2f s = %.2f (%d samples)", way.name, way.took.Seconds(), way.took.Seconds()/peer.wall.Seconds(), max(b.Samples, b.SamplesTaken))
+		fmt.Printf("   %s: %5.2f s = %.2f (%d samples)", way.name, way.took.Seconds(),
+			way.took.Seconds()/peer.wall.Seconds(), max(b.Samples, b.SamplesTaken))
 	}
 	fmt.Println()
 	return nil

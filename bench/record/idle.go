@@ -34,9 +34,11 @@ func measureIdle(dir string) error {
 		return err
 	}
 	time.Sleep(300 * time.Millisecond)
-	if used, err = measured(dir, *perfspewd, "record", "-p", strconv.Itoa(sleeper.Process.Pid), "--duration", "3s"); err != nil {
+	if used, err = measured(dir, *perfspewd, "record", "-p", strconv.Itoa(sleeper.Process.Pid), "--duration",
+		"3s"); err != nil {
 		return err
 	}
-	fmt.Printf("record -p for 3 s, on a sleeper that loses a thread: %.3f s of CPU; the target is 0.3\n", used.cpu.Seconds())
+	fmt.Printf("record -p for 3 s, on a sleeper that loses a thread: %.3f s of CPU; the target is 0.3\n",
+		used.cpu.Seconds())
 	return sleeper.Wait()
 }

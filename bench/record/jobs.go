@@ -34,12 +34,15 @@ func allJobs() []*job {
 	const source = `#include <regex>\nbool f(const char *s) { return std::regex_match(s, std::regex(s)); }\n`
 	return []*job{
 		{Program: programs.H2, peer: "JFR", peerFlags: []string{"-XX:StartFlightRecording=settings=profile,filename=out.jfr"},
-			perfFlags: []string{"-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"}},
+			perfFlags: []string{"-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions",
+				"-XX:+DumpPerfMapAtExit"}},
 		{Program: programs.TSC, peer: "node --cpu-prof", peerFlags: []string{"--cpu-prof"},
 			perfFlags: []string{"--perf-prof", "--interpreted-frames-native-stack"}},
-		{Program: programs.Program{Name: "python", Command: []string{*python, "-c", jobPy}}, perfFlags: []string{"-Xperf"}},
+		{Program: programs.Program{Name: "python", Command: []string{*python, "-c", jobPy}},
+			perfFlags: []string{"-Xperf"}},
 		// The C++ program is GCC's compiler, which has no frame pointers.
-		{Program: programs.Program{Name: "g++", Command: []string{"sh", "-c", `printf "$0" | g++ -xc++ -O2 -S -o /dev/null -`, source}}},
+		{Program: programs.Program{Name: "g++",
+			Command: []string{"sh", "-c", `printf "$0" | g++ -xc++ -O2 -S -o /dev/null -`, source}}},
 	}
 }
 

@@ -76,7 +76,8 @@ func measured(dir string, command ...string) (cost, error) {
 		return cost{}, fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
 	state := cmd.ProcessState
-	return cost{time.Since(start), state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss << 10}, nil
+	return cost{time.Since(start), state.UserTime() + state.SystemTime(),
+		state.SysUsage().(*syscall.Rusage).Maxrss << 10}, nil
 }
 
 func run(dir, program string, args ...string) error {

@@ -39,7 +39,8 @@ func measureMemory(dir string) error {
 			name    string
 			command []string
 		}{
-			{"record", []string{"env", "PATH=" + dir + ":" + os.Getenv("PATH"), *perfspewd, "record", "-o", "a", "--perf-arg=-g",
+			{"record", []string{"env", "PATH=" + dir + ":" + os.Getenv("PATH"), *perfspewd, "record", "-o", "a",
+				"--perf-arg=-g",
 				"sh", "-c", "until rm replayed 2>/dev/null; do sleep 0.1; done"}},
 			{"report perf.data", []string{*perfspewd, "report", "-o", "b", "perf.data"}},
 			{"report DIR", []string{*perfspewd, "report", "b"}},

@@ -97,12 +97,14 @@ func (f *File) compactHeaders() (*File, error) {
 	out := &File{features: f.features}
 	// A perf refuses attributes that are longer than its own, even if only by zeros.
 	size := len(f.Events[0].attr)
-	if !slices.ContainsFunc(f.Events, func(e *Event) bool { return len(bytes.TrimRight(e.attr, "\x00")) > portableAttrSize }) {
+	needsMore := func(e *Event) bool { return len(bytes.TrimRight(e.attr, "\x00")) > portableAttrSize }
+	if !slices.ContainsFunc(f.Events, needsMore) {
 		size = min(size, portableAttrSize)
 	}
 	for _, e := range f.Events {
-		if len(e.attr) < unix.PERF_ATTR_SIZE_VER3 || len(e.attr) != len(f.Events[0].attr) || len(e.attr)+len(e.ids) >= maxRecordSize-8 {
-			return nil, errors.New("the recording's events are older than Linux 3.7, or have too many counters")
+		if len(e.attr) < unix.PERF_ATTR_SIZE_VER3 || len(e.attr) != len(f.Events[0].attr) ||
+			len(e.attr) > maxRecordSize/2 {
+			return nil, errors.New("the recording's events are damaged, or older than Linux 3.7")
 		}
 		fields := e.sampleType&^(unix.PERF_SAMPLE_REGS_USER|unix.PERF_SAMPLE_STACK_USER) | unix.PERF_SAMPLE_PERIOD
 		if e.chained() {

@@ -106,13 +106,15 @@ func (u *stackWords) Chain(s *Sample, dst []uint64) []uint64 {
 
 func TestCompactReplacesTheStackCopy(t *testing.T) {
 	const secret = 0x5ec7e75ec7e75ec7
-	event := perftest.NewEvent(unix.PERF_SAMPLE_IP | unix.PERF_SAMPLE_TID | unix.PERF_SAMPLE_TIME | unix.PERF_SAMPLE_RAW |
+	event := perftest.NewEvent(unix.PERF_SAMPLE_IP | unix.PERF_SAMPLE_TID | unix.PERF_SAMPLE_TIME |
+		unix.PERF_SAMPLE_RAW |
 		unix.PERF_SAMPLE_REGS_USER | unix.PERF_SAMPLE_STACK_USER | unix.PERF_SAMPLE_DATA_SRC)
 	event.Attr.Sample_regs_user = 1
 	r := perftest.New()
 	r.Events[0], r.Features[featureCmdline] = event, []byte("\x01\x00\x00\x00\x0c\x00\x00\x00--token=abc\x00")
 	r.Features[featureArch] = []byte("\x08\x00\x00\x00aarch64\x00")
-	r.Add(9, 2, words(0xaa, 8<<32|7, 30), words(4|0x77<<32), words(2, secret), words(24, 0xe1, 0xe2, secret, 16), words(0x99))
+	r.Add(9, 2, words(0xaa, 8<<32|7, 30), words(4|0x77<<32), words(2, secret), words(24, 0xe1, 0xe2, secret, 16),
+		words(0x99))
 	r.Mmap(7, 20, 0x1000, 0x1000, "//anon")
 	r.Exec(7, 10)
 
@@ -125,8 +127,21 @@ func TestCompactReplacesTheStackCopy(t *testing.T) {
 	if !slices.Equal(u.observed, []Type{TypeComm, TypeMmap2}) || counts != (Compacted{1, 1}) {
 		t.Errorf("observed %v, counted %v", u.observed, counts)
 	}
-	if f.UserStacks() || f.Command() != nil || f.Arch() != "aarch64" || !bytes.Equal(allSamples(t, f)[0].Callchain, words(0xe1, 0xe2)) {
+	if f.UserStacks() || f.Command() != nil || f.Arch() != "aarch64" ||
+		!bytes.Equal(allSamples(t, f)[0].Callchain, words(0xe1, 0xe2)) {
 		t.Errorf("stacks: %v, command: %q, arch: %q", f.UserStacks(), f.Command(), f.Arch())
+	}
+}
+
+// So many come from `perf record -p` on 200 threads and 64 CPUs.
+func TestCompactKeepsMoreIDsThanARecordHolds(t *testing.T) {
+	r := samples(3)
+	r.Events[0].IDs = make([]uint64, 12800)
+	path := filepath.Join(t.TempDir(), "out")
+	_, err := Compact(open(t, r.File()), path, 10, KernelChains{})
+	testenv.Check(t, err)
+	if f := open(t, readFile(t, path)); len(f.Events[0].ids) != 8*12800 || len(allSamples(t, f)) != 3 {
+		t.Errorf("%d bytes of ids, and %d samples", len(f.Events[0].ids), len(allSamples(t, f)))
 	}
 }
 
@@ -192,7 +207,8 @@ func TestThinning(t *testing.T) {
 		var u countedChains
 		f, counts := compact(t, r, budget, &u)
 		kept := allSamples(t, f)
-		if counts != (Compacted{int64(taken), int64(len(kept))}) || math.Abs(float64(len(kept)-budget)) > 2 || u.calls > 4*budget {
+		if counts != (Compacted{int64(taken), int64(len(kept))}) || math.Abs(float64(len(kept)-budget)) > 2 ||
+			u.calls > 4*budget {
 			t.Errorf("of %d: %+v, %d in the file, %d unwound", taken, counts, len(kept), u.calls)
 		}
 		var byThread, byQuarter [4]float64
@@ -213,8 +229,10 @@ func TestThinning(t *testing.T) {
 
 func TestEventNames(t *testing.T) {
 	for name, want := range map[string]string{
-		"cycles:Pu": "cycles", "cpu_atom/cycles/P": "cycles", "cpu_core/cycles:P/": "cycles", "armv8_cortex_a53/cycles/u": "cycles",
-		"cpu-clock/period=1000/u": "cpu-clock", "sched:sched_switch": "sched:sched_switch", "cpu/event=0x3c/": "cpu/event=0x3c/",
+		"cycles:Pu": "cycles", "cpu_atom/cycles/P": "cycles", "cpu_core/cycles:P/": "cycles",
+		"armv8_cortex_a53/cycles/u": "cycles",
+		"cpu-clock/period=1000/u":   "cpu-clock", "sched:sched_switch": "sched:sched_switch",
+		"cpu/event=0x3c/": "cpu/event=0x3c/",
 	} {
 		if got := plainName(name); got != want {
 			t.Errorf("%s is named %s, want %s", name, got, want)

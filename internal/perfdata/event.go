@@ -46,7 +46,8 @@ func newEvent(attr, ids []byte) *Event {
 	copy(full[:], attr)
 	word := func(offset int) uint64 { return le.Uint64(full[offset:]) }
 	flags := word(40)
-	e := &Event{attr: attr, ids: ids, monotonic: flags&flagUseClockID != 0 && le.Uint32(full[92:]) == unix.CLOCK_MONOTONIC}
+	e := &Event{attr: attr, ids: ids, monotonic: flags&flagUseClockID != 0 &&
+		le.Uint32(full[92:]) == unix.CLOCK_MONOTONIC}
 	e.sampleType, e.readFormat, e.branchType = word(24), word(32), word(72)
 	e.kind, e.config, e.flags, e.registerMask = le.Uint32(full[:]), word(8), flags, word(80)
 	e.userRegs = bits.OnesCount64(e.registerMask)

@@ -84,15 +84,17 @@ func appendPipeMagic(dst []byte) []byte {
 }
 
 // AppendPipeHeaders adds the start of a pipe-mode recording with f's events,
-// and those of its features that fit a record.
+// and those of their ids and of its features that fit a record.
 func (f *File) AppendPipeHeaders(dst []byte) []byte {
 	dst = appendPipeMagic(dst)
 	for _, e := range f.Events {
-		dst = appendRecord(dst, typeHeaderAttr, 0, e.attr, e.ids)
+		room := (maxRecordSize - 16 - len(e.attr)) &^ 7
+		dst = appendRecord(dst, typeHeaderAttr, 0, e.attr, e.ids[:min(room, len(e.ids))])
 	}
 	for feature, body := range f.features {
 		if body != nil && len(body) < maxRecordSize-32 {
-			dst = appendRecord(dst, typeHeaderFeature, 0, le.AppendUint64(nil, uint64(feature)), body, make([]byte, -len(body)&7))
+			dst = appendRecord(dst, typeHeaderFeature, 0, le.AppendUint64(nil, uint64(feature)), body,
+				make([]byte, -len(body)&7))
 		}
 	}
 	return dst

@@ -133,7 +133,8 @@ func (f *File) AppendMapping(dst []byte, m Mapping, timestamp uint64) []byte {
 	} else {
 		le.PutUint64(identity[8:], m.Inode)
 	}
-	return appendRecord(dst, TypeMmap2, misc, appendWords(nil, pair(m.PID, m.PID), m.Start, m.Size, m.Offset), identity[:],
+	return appendRecord(dst, TypeMmap2, misc, appendWords(nil, pair(m.PID, m.PID), m.Start, m.Size, m.Offset),
+		identity[:],
 		appendWords(nil, pair(prot, unix.MAP_PRIVATE)), padded(m.Path), f.trailer(m.PID, m.PID, timestamp))
 }
 

@@ -51,7 +51,8 @@ func (f *File) AppendKernelMapping(dst []byte, text uint64) []byte {
 	if text == 0 {
 		size = 0
 	}
-	return appendRecord(dst, TypeMmap, unix.PERF_RECORD_MISC_KERNEL, appendWords(nil, pair(noProcess, 0), text, size, text),
+	return appendRecord(dst, TypeMmap, unix.PERF_RECORD_MISC_KERNEL,
+		appendWords(nil, pair(noProcess, 0), text, size, text),
 		padded("[kernel.kallsyms]_stext"), f.trailer(noProcess, 0, 0))
 }
 

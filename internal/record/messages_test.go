@@ -29,7 +29,8 @@ func (j *job) lacks(text string, unwanted ...string) {
 // poll returns at once for the event of a thread that has exited, and a sampler can spin on that.
 func TestSleepCostsNoCore(t *testing.T) {
 	j := newJob(t).asPlainUser()
-	sleeper := j.start(j.command("/usr/bin/python3", "-uc", "import threading, time; threading.Timer(1, int).start(); print(); time.sleep(60)"))
+	sleeper := j.start(j.command("/usr/bin/python3", "-uc",
+		"import threading, time; threading.Timer(1, int).start(); print(); time.sleep(60)"))
 	var recorders []*exec.Cmd
 	for i, args := range [][]string{
 		{"-p", strconv.Itoa(sleeper.Process.Pid), "--duration", "3s"}, {"sleep", "3"}, {"--perf-arg=-g", "sleep", "3"},

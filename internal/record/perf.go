@@ -53,7 +53,9 @@ func perfArgs(pid int, gated bool, extra []string) []string {
 }
 
 func hasFlag(args []string, short, long string) bool {
-	return slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, short) || strings.HasPrefix(arg, long) })
+	return slices.ContainsFunc(args, func(arg string) bool {
+		return strings.HasPrefix(arg, short) || strings.HasPrefix(arg, long)
+	})
 }
 
 func startPerf(perf string, pid int, gated bool, extra []string) (_ *stockPerf, err error) {

@@ -16,7 +16,8 @@ import (
 
 // findPerf returns a perf that runs and may sample, or else the cause and the cure.
 func findPerf() (string, error) {
-	const cure = "install it: `apt install linux-perf` (Debian), `apt install linux-tools-$(uname -r)` (Ubuntu) or `dnf install perf`"
+	const cure = "install it: `apt install linux-perf` (Debian), " +
+		"`apt install linux-tools-$(uname -r)` (Ubuntu) or `dnf install perf`"
 	perf, err := exec.LookPath("perf")
 	if err != nil {
 		return "", errors.New("--perf-arg needs perf, which is not on the PATH; " + cure)
@@ -43,11 +44,14 @@ func explainDenial(err error, paranoid int) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, unix.EACCES) && paranoid > 2:
-		return fmt.Errorf("kernel.perf_event_paranoid is %d, which forbids sampling; run `sudo sysctl kernel.perf_event_paranoid=2` on the host", paranoid)
+		return fmt.Errorf("kernel.perf_event_paranoid is %d, which forbids sampling; "+
+			"run `sudo sysctl kernel.perf_event_paranoid=2` on the host", paranoid)
 	case errors.Is(err, os.ErrPermission):
-		return fmt.Errorf("a seccomp filter or a security module forbids perf_event_open (%w); start the container with --cap-add PERFMON", err)
+		return fmt.Errorf("a seccomp filter or a security module forbids perf_event_open (%w); "+
+			"start the container with --cap-add PERFMON", err)
 	}
-	return fmt.Errorf("this kernel or sandbox has no perf events (%w); use a virtual machine or a runc container on a kernel with CONFIG_PERF_EVENTS", err)
+	return fmt.Errorf("this kernel or sandbox has no perf events (%w); "+
+		"use a virtual machine or a runc container on a kernel with CONFIG_PERF_EVENTS", err)
 }
 
 func noexec(dir string) bool {
@@ -61,5 +65,6 @@ func hasCapability(capability uint) bool {
 	var sets [2]unix.CapUserData
 	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 	users, _ := os.ReadFile("/proc/self/uid_map")
-	return err == nil && sets[capability/32].Effective&(1<<(capability%32)) != 0 && bytes.Contains(users, []byte("4294967295"))
+	return err == nil && sets[capability/32].Effective&(1<<(capability%32)) != 0 &&
+		bytes.Contains(users, []byte("4294967295"))
 }

@@ -91,5 +91,7 @@ func (s *session) tellsDebuggers(path string) bool {
 		return false
 	}
 	defer file.Close()
-	return slices.ContainsFunc(hook.Find(file, s.sources.root, path), func(h hook.Hook) bool { return h.Kind == hook.GDB })
+	return slices.ContainsFunc(hook.Find(file, s.sources.root, path), func(h hook.Hook) bool {
+		return h.Kind == hook.GDB
+	})
 }

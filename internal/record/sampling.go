@@ -73,7 +73,8 @@ func (r *sampling) store(compact func(*perfdata.File) error, pid int) {
 	if err != nil {
 		r.err = fmt.Errorf("cannot store the samples: %w", err)
 	} else if !r.stopping.Load() && alive(pid) {
-		r.err = errors.New("perf ended before the job did, so the profile lacks the rest; see whether something signalled it")
+		r.err = errors.New("perf ended before the job did, so the profile lacks the rest; " +
+			"see whether something signalled it")
 	}
 	r.err = errors.Join(r.Close(), r.err)
 }
@@ -102,7 +103,8 @@ func (s *session) stopSampling() error {
 	err := s.sampling.stop()
 	counts := s.counts
 	if own, ok := s.sampling.source.(*sampler.Sampler); ok && own.Stripped() > counts.Taken/100 {
-		s.warn("%d of %d samples have only the callers that frame pointers give, as the machine was too busy to unwind them",
+		s.warn("%d of %d samples have only the callers that frame pointers give, "+
+			"as the machine was too busy to unwind them",
 			own.Stripped(), counts.Taken)
 	}
 	if err == nil {
@@ -122,7 +124,8 @@ func (s *session) checkCoverage(samples int64) error {
 	case used < busy:
 		return nil
 	case len(s.PerfArgs) > 0 && samples == 0:
-		return fmt.Errorf("the job took %v of CPU time and gave no sample; choose another event or period with --perf-arg", used)
+		return fmt.Errorf("the job took %v of CPU time and gave no sample; "+
+			"choose another event or period with --perf-arg", used)
 	case len(s.PerfArgs) == 0 && sampled < used/4:
 		return fmt.Errorf("the job took %v of CPU time, and only %v of it was sampled; "+
 			"the kernel does not sample a setuid or unreadable program, so run perfspewd behind sudo and its like",

@@ -66,7 +66,8 @@ func parseCode(line string) (m perfdata.Mapping, ok bool) {
 	}
 	var end uint64
 	var ignored string
-	if _, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &m.Start, &end, &ignored, &m.Offset, &ignored, &m.Inode); err != nil {
+	_, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &m.Start, &end, &ignored, &m.Offset, &ignored, &m.Inode)
+	if err != nil {
 		return m, false
 	}
 	m.Size, m.Exec, m.Path = end-m.Start, true, strings.ReplaceAll(strings.TrimLeft(fields[5], " "), `\012`, "\n")

@@ -66,7 +66,8 @@ func try(attr unix.PerfEventAttr) error {
 func newAttr(ringSize int) unix.PerfEventAttr {
 	attr := baseAttr(unix.PERF_COUNT_SW_CPU_CLOCK)
 	attr.Sample = 1_000_000_000 / Frequency
-	attr.Sample_type = unix.PERF_SAMPLE_IDENTIFIER | unix.PERF_SAMPLE_IP | unix.PERF_SAMPLE_TID | unix.PERF_SAMPLE_TIME |
+	attr.Sample_type = unix.PERF_SAMPLE_IDENTIFIER | unix.PERF_SAMPLE_IP | unix.PERF_SAMPLE_TID |
+		unix.PERF_SAMPLE_TIME |
 		unix.PERF_SAMPLE_PERIOD | unix.PERF_SAMPLE_CALLCHAIN | unix.PERF_SAMPLE_REGS_USER | unix.PERF_SAMPLE_STACK_USER
 	attr.Sample_regs_user, attr.Sample_stack_user = registers, uint32(min(maxStackCopy, ringSize/ringSamples))
 	attr.Bits |= unix.PerfBitInherit | unix.PerfBitSampleIDAll | unix.PerfBitTask |
@@ -95,7 +96,8 @@ func (s *Sampler) follow(tid int) error {
 	for _, r := range s.rings {
 		fd, err := unix.PerfEventOpen(&s.attr, tid, r.cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
 		if errors.Is(err, unix.EMFILE) {
-			return fmt.Errorf("sampling takes a file for each thread on each of %d CPUs: %w; raise `ulimit -Hn`", len(s.rings), err)
+			return fmt.Errorf("sampling takes a file for each thread on each of %d CPUs: %w; raise `ulimit -Hn`",
+				len(s.rings), err)
 		} else if err != nil {
 			return fmt.Errorf("sample thread %d: %w", tid, err)
 		}

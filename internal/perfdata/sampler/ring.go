@@ -58,7 +58,8 @@ func openRings() ([]*ring, error) {
 			return rings, err
 		}
 	}
-	return nil, fmt.Errorf("%w; end this user's other recordings, or raise `ulimit -l` or kernel.perf_event_mlock_kb", err)
+	return nil, fmt.Errorf("%w; end this user's other recordings, "+
+		"or raise `ulimit -l` or kernel.perf_event_mlock_kb", err)
 }
 
 var errNoRoom = errors.New("no memory can be locked for the samples")
@@ -74,7 +75,8 @@ func openRingsOf(size int, cpus []int64) (rings []*ring, err error) {
 			return nil, os.NewSyscallError("perf_event_open", err)
 		}
 		rings = append(rings, r)
-		if r.mapped, err = unix.Mmap(r.fd, 0, os.Getpagesize()+size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+		r.mapped, err = unix.Mmap(r.fd, 0, os.Getpagesize()+size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		if err != nil {
 			closeRings(rings)
 			if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOMEM) {
 				return nil, errNoRoom

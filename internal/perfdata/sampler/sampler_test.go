@@ -69,7 +69,8 @@ func checkThreads(t *testing.T, s *Sampler, path string) {
 		case perfdata.TypeSample:
 			var sample perfdata.Sample
 			testenv.Check(t, f.Sample(r, &sample))
-			if sample.IP-code.Start < code.Size && len(sample.Stack) > 0 && len(sample.Registers) > 0 && len(sample.Callchain) > 0 {
+			if sample.IP-code.Start < code.Size && len(sample.Stack) > 0 && len(sample.Registers) > 0 &&
+				len(sample.Callchain) > 0 {
 				inCode[sample.TID]++
 			}
 		}
@@ -134,7 +135,8 @@ func TestLaggingReaderCostsOnlyStackCopies(t *testing.T) {
 	stack := bytes.Repeat([]byte("0123456789abcdef"), stackSize/16)
 	for i := range uint64(count) {
 		var one perftest.Recording
-		one.Add(9, 2, perftest.Words(1, i, 7, 1+i, 1000, 1, 0xc1, unix.PERF_SAMPLE_REGS_ABI_64), perftest.Words(regs...),
+		one.Add(9, 2, perftest.Words(1, i, 7, 1+i, 1000, 1, 0xc1, unix.PERF_SAMPLE_REGS_ABI_64),
+			perftest.Words(regs...),
 			perftest.Words(stackSize), stack, perftest.Words(stackSize/2))
 		n := copy(r.data[r.control.Data_head%uint64(len(r.data)):], one.Data)
 		copy(r.data, one.Data[n:])
