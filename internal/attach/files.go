@@ -112,7 +112,9 @@ func readMaps(pid int) ([]*procfs.ProcMap, error) {
 // openMapped opens the file behind a mapping, in any mount namespace. The first
 // way also finds deleted files, but needs CAP_SYS_ADMIN.
 func openMapped(pid int, m *procfs.ProcMap) (*os.File, error) {
-	if file, err := objfile.OpenRegular(fmt.Sprintf("/proc/%d/map_files/%x-%x", pid, m.StartAddr, m.EndAddr)); err == nil {
+	if file, err := objfile.OpenRegular(
+		fmt.Sprintf("/proc/%d/map_files/%x-%x", pid, m.StartAddr, m.EndAddr),
+	); err == nil {
 		return file, nil
 	}
 	file, err := objfile.OpenRegular(fmt.Sprintf("/proc/%d/root%s", pid, m.Pathname))

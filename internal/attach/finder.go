@@ -73,9 +73,16 @@ type hookID struct {
 
 func newFinder(watcher *tree.Watcher, w *writer, options Options) *finder {
 	f := &finder{
-		Options: options, watcher: watcher, writer: w,
-		requests: make(chan func(), 1), done: make(chan struct{}),
-		files: hookCache{}, starters: expectedStarters, processes: map[int]*process{}, roots: map[int]bool{}, started: wire.Now(),
+		Options:   options,
+		watcher:   watcher,
+		writer:    w,
+		requests:  make(chan func(), 1),
+		done:      make(chan struct{}),
+		files:     hookCache{},
+		starters:  expectedStarters,
+		processes: map[int]*process{},
+		roots:     map[int]bool{},
+		started:   wire.Now(),
 	}
 	f.expected = f.files.ofCommand(options.Command)
 	return f
@@ -130,7 +137,8 @@ func (f *finder) step(timeout time.Duration) {
 		}
 		jitLeft = jitLeft || p.isJIT
 	}
-	if !f.finished && !f.orphaned.IsZero() && (f.watcher.Len() == 0 || !jitLeft && time.Since(f.orphaned) > orphanGrace) {
+	if !f.finished && !f.orphaned.IsZero() &&
+		(f.watcher.Len() == 0 || !jitLeft && time.Since(f.orphaned) > orphanGrace) {
 		f.finished = true
 		close(f.done)
 	}

@@ -172,10 +172,11 @@ func (m *machine) round() (next uint64) {
 		next = min(next, s.settleDue())
 	}
 	m.targets = slices.DeleteFunc(m.targets, func(t *target) bool {
+		if t.state == ended {
+			next = 0
+		}
 		if t.state == draining {
 			m.close(t)
-		} else if t.state == ended {
-			next = 0
 		}
 		return t.state == draining
 	})

@@ -57,7 +57,12 @@ type simulation struct {
 }
 
 func newSimulation() *simulation {
-	s := &simulation{time: uint64(time.Hour), data: make([]byte, (1+slots)*page), registered: map[int]byte{}, room: 1000}
+	s := &simulation{
+		time:       uint64(time.Hour),
+		data:       make([]byte, (1+slots)*page),
+		registered: map[int]byte{},
+		room:       1000,
+	}
 	s.machine, s.target = newMachine(s), newTarget(1, simulatedFeed{s}, zap.NewNop())
 	s.source = newSource(hook.GDB, zap.NewNop(), func() bool { return s.gone })
 	return s

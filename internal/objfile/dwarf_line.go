@@ -67,7 +67,11 @@ func (u *unit) readLines(visit func(start, end uint64, p position)) error {
 	now, previous, started, discarded := initial, row{}, false, false
 	emit := func() {
 		if started && !discarded && previous.addr < now.addr && u.charge(&c, 32) {
-			visit(previous.addr, now.addr, position{uint32(previous.file), uint32(previous.line), uint32(previous.column)})
+			visit(
+				previous.addr,
+				now.addr,
+				position{uint32(previous.file), uint32(previous.line), uint32(previous.column)},
+			)
 		}
 		previous, started = now, true
 	}
@@ -82,6 +86,8 @@ func (u *unit) readLines(visit func(start, end uint64, p position)) error {
 		switch op {
 		case opExtended:
 			switch body := cursor.New(c.Bytes(c.ULEB())); body.U8() {
+			case 0: // padding, or a hole in the file
+				return c.Err()
 			case opEndSequence:
 				emit()
 				now, started, discarded = initial, false, false

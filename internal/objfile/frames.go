@@ -21,7 +21,10 @@ func (f *File) findFrames() {
 	list := func(parse func() ([]ehframe.FDE, error)) {
 		f.frames.lists = append(f.frames.lists, sync.OnceValue(func() []ehframe.FDE {
 			fdes, _ := parse() // A damaged table has none.
-			fdes = slices.DeleteFunc(fdes, func(fde ehframe.FDE) bool { return isDiscarded(fde.Start) || fde.Size == 0 })
+			fdes = slices.DeleteFunc(
+				fdes,
+				func(fde ehframe.FDE) bool { return isDiscarded(fde.Start) || fde.Size == 0 },
+			)
 			slices.SortFunc(fdes, func(a, b ehframe.FDE) int { return cmp.Compare(a.Start, b.Start) })
 			return fdes
 		}))

@@ -51,7 +51,8 @@ func (f *File) readHeaders() error {
 		return ErrNotELF
 	}
 	c := cursor.At(f.data, elf.EI_NIDENT)
-	f.relocatable, f.Machine = elf.Type(c.U16()) == elf.ET_REL, elf.Machine(c.U16())
+	// Only a JIT gives an object addresses. Relocating copies a section, which in a file may be a vast hole.
+	f.relocatable, f.Machine = elf.Type(c.U16()) == elf.ET_REL && !f.mapped, elf.Machine(c.U16())
 	c.Bytes(12)
 	segments, sections := c.U64(), c.U64()
 	c.Bytes(8)

@@ -3,12 +3,13 @@ package objfile
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sort"
-	"strconv"
 	"strings"
 )
 
@@ -37,20 +38,23 @@ func ReadKernel(path string) (*Kernel, error) {
 }
 
 func parseKernel(r io.Reader) (*Kernel, error) {
-	var k Kernel
+	const usual = 1 << 17 // symbols
+	k := Kernel{places: make([]place, 0, usual)}
 	var kept strings.Builder
+	kept.Grow(32 * usual)
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, maxString), maxString)
 	for lines.Scan() {
 		number, rest, _ := bytes.Cut(lines.Bytes(), []byte(" "))
-		addr, err := strconv.ParseUint(string(number), 16, 64)
-		if err != nil || len(rest) < 3 {
+		var word [8]byte
+		if n, _ := hex.Decode(word[:], number[:min(len(number), 16)]); n < len(word) || len(rest) < 3 {
 			return nil, fmt.Errorf("%.80q is not a line of kallsyms", lines.Bytes())
 		}
 		// Data is kept only if it is global: it ends the function before it.
 		if strings.IndexByte("TtWwDRB", rest[0]) < 0 || rest[2] == '$' {
 			continue
 		}
+		addr := binary.BigEndian.Uint64(word[:])
 		if addr == 0 && rest[0]|0x20 == 't' {
 			return nil, ErrKernelHidden
 		}

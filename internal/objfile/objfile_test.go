@@ -79,7 +79,10 @@ func TestExpressions(t *testing.T) {
 	const rbp, rsp = 6, 7
 	pushed := ehframe.Saved{How: ehframe.AtCFA, Offset: -8}
 	f := open(t, compile(t, "x86_64", "-mforce-drap"))
-	_, place, _ := strings.Cut(testenv.Run(t, "readelf", "-wf", f.path), "DW_CFA_def_cfa_expression (DW_OP_breg6 (rbp): ")
+	_, place, _ := strings.Cut(
+		testenv.Run(t, "readelf", "-wf", f.path),
+		"DW_CFA_def_cfa_expression (DW_OP_breg6 (rbp): ",
+	)
 	var offset int32
 	_, err := fmt.Sscanf(place, "%d; DW_OP_deref)", &offset)
 	testenv.Check(t, err)
@@ -223,6 +226,30 @@ func TestNoSizeIsBelieved(t *testing.T) {
 	lines := f.Lines(main)
 	if runtime.ReadMemStats(&after); lines != nil || after.TotalAlloc-before.TotalAlloc > 4<<20 {
 		t.Errorf("got %v after allocating %d bytes", lines, after.TotalAlloc-before.TotalAlloc)
+	}
+}
+
+// A file can claim any size at no cost to its owner.
+func TestSparseSections(t *testing.T) {
+	const hole = 16 << 30
+	for _, kind := range []elf.Type{elf.ET_DYN, elf.ET_REL} {
+		path := compile(t, "x86_64")
+		data, err := os.ReadFile(path)
+		testenv.Check(t, err)
+		f, err := New(data)
+		testenv.Check(t, err)
+		main := lookup(t, f, "main").Start
+		le.PutUint16(data[elf.EI_NIDENT:], uint16(kind))
+		for _, name := range []string{".debug_info", ".debug_line", ".debug_str", ".eh_frame"} {
+			le.PutUint64(data[int(le.Uint64(data[40:]))+headerSize*f.find(name)+32:], hole)
+		}
+		testenv.Check(t, errors.Join(os.WriteFile(path, data, 0o600), os.Truncate(path, 2*hole)))
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		answered := ask(open(t, path), main)
+		if runtime.ReadMemStats(&after); !answered || after.TotalAlloc-before.TotalAlloc > 4<<20 {
+			t.Errorf("%v: answered: %v, after allocating %d bytes", kind, answered, after.TotalAlloc-before.TotalAlloc)
+		}
 	}
 }
 

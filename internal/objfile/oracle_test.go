@@ -49,7 +49,7 @@ func open(t testing.TB, path string) *File {
 	return f
 }
 
-func hex(s string) uint64 {
+func fromHex(s string) uint64 {
 	n, _ := strconv.ParseUint(s, 16, 64)
 	return n
 }
@@ -86,14 +86,15 @@ func checkRules(t *testing.T, path string) {
 		if pcs == nil || len(lines) < 3 {
 			continue
 		}
-		columns, end := strings.Fields(lines[1]), hex(pcs[2])
+		columns, end := strings.Fields(lines[1]), fromHex(pcs[2])
 		for _, line := range slices.Backward(lines[2:]) {
 			cells := strings.Fields(line)
-			want, start := [3]string{cells[1], "u", "u"}, hex(cells[0])
+			want, start := [3]string{cells[1], "u", "u"}, fromHex(cells[0])
 			for i, column := range columns {
-				if column == "rbp" || column == "x29" || column == "s0" {
+				switch column {
+				case "rbp", "x29", "s0":
 					want[1] = strings.Replace(cells[i], "s", "u", 1) // It tells "same" from "unmentioned".
-				} else if column == "ra" {
+				case "ra":
 					want[2] = cells[i]
 				}
 			}
@@ -103,7 +104,8 @@ func checkRules(t *testing.T, path string) {
 				if want[0] == "exp" { // TestExpressions has their values.
 					got[0] = "exp"
 				}
-				if (want[2] == "u" || want[2] == "s") && rule.Return.How == ehframe.InRegister && f.Machine != elf.EM_X86_64 {
+				if (want[2] == "u" || want[2] == "s") && rule.Return.How == ehframe.InRegister &&
+					f.Machine != elf.EM_X86_64 {
 					got[2] = want[2]
 				}
 				if rows++; start < end && (!ok || got != want) {
@@ -138,8 +140,8 @@ func checkStubs(t *testing.T, target, path string) {
 	listing := testenv.Run(t, tool(target, "objdump"), "-d", "-j", ".plt", "-j", ".plt.sec", "-j", ".plt.got", path)
 	stubs := stubLine.FindAllStringSubmatch(listing, -1)
 	for _, stub := range stubs {
-		got, _ := f.Symbol(hex(stub[1]) + 5)
-		if got.Name != stub[2] && !(strings.HasPrefix(stub[2], "*ABS*") && strings.HasSuffix(got.Name, "@plt")) {
+		got, _ := f.Symbol(fromHex(stub[1]) + 5)
+		if got.Name != stub[2] && (!strings.HasPrefix(stub[2], "*ABS*") || !strings.HasSuffix(got.Name, "@plt")) {
 			t.Errorf("%s at %s: got %+v, want %s", path, stub[1], got, stub[2])
 		}
 	}
@@ -166,7 +168,13 @@ func checkLines(t *testing.T, f *File, withDWARF string, step uint64) (deepest i
 	for addr := text.Addr; addr < text.Addr+text.Size; addr += step {
 		fmt.Fprintln(&questions, addr)
 	}
-	symbolizer := exec.Command(testenv.Tool(t, "llvm-symbolizer-16"), "--output-style=JSON", "--no-demangle", "-e", withDWARF)
+	symbolizer := exec.Command(
+		testenv.Tool(t, "llvm-symbolizer-16"),
+		"--output-style=JSON",
+		"--no-demangle",
+		"-e",
+		withDWARF,
+	)
 	symbolizer.Stdin = strings.NewReader(questions.String())
 	addr, wrong := text.Addr, 0
 	for line := range strings.Lines(testenv.Output(t, symbolizer)) {
@@ -180,7 +188,12 @@ func checkLines(t *testing.T, f *File, withDWARF string, step uint64) (deepest i
 		got := f.Lines(addr)
 		var want []debuginfo.Location
 		for i, s := range answer.Symbol {
-			l := debuginfo.Location{Function: s.FunctionName, File: filepath.Clean(s.FileName), Line: s.Line, Column: s.Column}
+			l := debuginfo.Location{
+				Function: s.FunctionName,
+				File:     filepath.Clean(s.FileName),
+				Line:     s.Line,
+				Column:   s.Column,
+			}
 			if i+1 == len(answer.Symbol) {
 				l.Function = ""
 			} else if i < len(got) && !isMangled(l.Function) && got[i].Function != "" && strings.Contains(l.Function, got[i].Function) {

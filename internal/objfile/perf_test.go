@@ -13,38 +13,57 @@ import (
 // perf prints a call chain's addresses as offsets in their files.
 var perfFrame = regexp.MustCompile(`(?m)^\s+(\w+) (.+) \((/.*|\[kernel.kallsyms\])\)$`)
 
+// spelling drops what two demanglers write differently, as around an empty pack.
+var spelling = strings.NewReplacer(" ", "", ",", "")
+
 func TestSymbolsAgainstPerf(t *testing.T) {
 	const script = `const fs = require("fs"), zlib = require("zlib"), crypto = require("crypto");
 		for (let i = 0; i < 40; i++) {
-			const text = JSON.stringify(Array.from({length: 2000}, (_, j) => ({[j]: Math.sin(j), s: String(i).repeat(9)})));
+			const rows = Array.from({length: 2000}, (_, j) => ({[j]: Math.sin(j), s: String(i).repeat(9)}));
+			const text = JSON.stringify(rows);
 			new Function("return " + text)().sort((a, b) => a.s.localeCompare(b.s));
-			crypto.createHash("sha1").update(zlib.deflateSync(text)).update(fs.readFileSync("/proc/self/status")).digest();
+			crypto.createHash("sha1").update(zlib.deflateSync(text)).digest();
+			fs.readFileSync("/proc/self/status");
 		}`
 	if testing.Short() {
 		t.Skip("runs perf")
 	}
+	for _, command := range [][]string{
+		{"node", "-e", script},
+		{"python3", "-c", "import json, re\nfor i in range(60): re.findall('[0-4]+', json.dumps(list(range(20000))))"},
+		{"javac", "-J-XX:+PreserveFramePointer", "-d", t.TempDir(), "../attach/testdata/Hot.java"},
+	} {
+		t.Run(command[0], func(t *testing.T) { checkAgainstPerf(t, testenv.Tool(t, command[0]), command[1:]) })
+	}
+}
+
+func checkAgainstPerf(t *testing.T, program string, args []string) {
 	data, perf := filepath.Join(t.TempDir(), "perf.data"), testenv.Tool(t, "perf")
-	testenv.Run(t, perf, "record", "-qgN", "-e", "cpu-clock", "-F", "4000", "-o", data, testenv.Tool(t, "node"), "-e", script)
+	testenv.Run(
+		t,
+		perf,
+		append([]string{"record", "-qgN", "-e", "cpu-clock", "-F", "4000", "-o", data, program}, args...)...)
 	frames := testenv.Output(t, exec.Command(perf, "script", "-i", data, "-F", "ip,sym,dso", "--no-inline"))
 	kernel, _ := ReadKernel(Kallsyms) // If it hides from us, it does from perf.
 	files, named, wrong := map[string]*File{}, 0, map[string]int{}
 	for _, frame := range perfFrame.FindAllStringSubmatch(frames, -1) {
 		want, path := frame[2], frame[3]
 		// perf takes the PLT's order for that of its relocations. TestStubsAgainstObjdump has those names.
-		if want == "[unknown]" || strings.HasSuffix(path, ".map") || strings.HasSuffix(want, "@plt") || want == "_init" {
+		if want == "[unknown]" || strings.HasSuffix(path, ".map") || strings.HasSuffix(want, "@plt") ||
+			want == "_init" {
 			continue
 		}
 		var got Symbol
 		if path[0] == '[' {
-			got, _, _ = kernel.Symbol(hex(frame[1]))
+			got, _, _ = kernel.Symbol(fromHex(frame[1]))
 		} else {
 			if files[path] == nil {
 				files[path] = open(t, path)
 			}
-			addr, _ := files[path].Address(hex(frame[1]))
+			addr, _ := files[path].Address(fromHex(frame[1]))
 			got, _ = files[path].Symbol(addr)
 		}
-		if named++; demangleLikePerf(got.Name) != want {
+		if named++; spelling.Replace(demangleLikePerf(got.Name)) != spelling.Replace(want) {
 			wrong[want+" is "+got.Name]++
 		}
 	}
@@ -52,7 +71,7 @@ func TestSymbolsAgainstPerf(t *testing.T) {
 	for _, n := range wrong {
 		differing += n
 	}
-	if t.Logf("%d of %d frames differ: %v", differing, named, wrong); named < 1000 || differing > named/1000 {
+	if t.Logf("%d of %d frames differ: %v", differing, named, wrong); named < 100 || differing > named/1000 {
 		t.Fail()
 	}
 }

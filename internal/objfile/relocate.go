@@ -51,7 +51,8 @@ var rules = map[relocationKind]struct {
 	riscv(elf.R_RISCV_SET16): {set, 16}, riscv(elf.R_RISCV_SET32): {set, 32},
 	riscv(elf.R_RISCV_ADD8): {add, 8}, riscv(elf.R_RISCV_ADD16): {add, 16},
 	riscv(elf.R_RISCV_ADD32): {add, 32}, riscv(elf.R_RISCV_ADD64): {add, 64},
-	riscv(elf.R_RISCV_SUB6): {subtract, 6}, riscv(elf.R_RISCV_SUB8): {subtract, 8}, riscv(elf.R_RISCV_SUB16): {subtract, 16},
+	riscv(elf.R_RISCV_SUB6): {subtract, 6}, riscv(elf.R_RISCV_SUB8): {subtract, 8},
+	riscv(elf.R_RISCV_SUB16): {subtract, 16},
 	riscv(elf.R_RISCV_SUB32): {subtract, 32}, riscv(elf.R_RISCV_SUB64): {subtract, 64},
 	riscv(60): {set, 0}, riscv(61): {subtract, 0}, // R_RISCV_SET_ULEB128 and R_RISCV_SUB_ULEB128
 }
@@ -93,7 +94,9 @@ func (f *File) relocated(index int, addr uint64) []byte {
 			continue
 		}
 		update(data[r.offset:], rule.bits, func(old uint64) uint64 {
-			return [...]uint64{set: r.value, setRelative: r.value - addr - r.offset, add: old + r.value, subtract: old - r.value}[rule.operation]
+			return [...]uint64{
+				set: r.value, setRelative: r.value - addr - r.offset, add: old + r.value, subtract: old - r.value,
+			}[rule.operation]
 		})
 	}
 	return data

@@ -72,7 +72,11 @@ func arrange(functions []Function) ([]Function, error) {
 
 // find returns the function that holds addr, or nil.
 func find(functions []Function, addr uint64) *Function {
-	i, exact := slices.BinarySearchFunc(functions, addr, func(f Function, addr uint64) int { return cmp.Compare(f.Addr, addr) })
+	i, exact := slices.BinarySearchFunc(
+		functions,
+		addr,
+		func(f Function, addr uint64) int { return cmp.Compare(f.Addr, addr) },
+	)
 	if !exact {
 		i--
 	}

@@ -1,11 +1,14 @@
 package ehframe
 
 import (
+	"bytes"
 	"fmt"
-	"strings"
 
 	"github.com/perfspewd/perfspewd/internal/cursor"
 )
+
+// maxCIE bounds what is copied for each lookup. Compilers write about 10 bytes.
+const maxCIE = 64 << 10
 
 // parsedCIE adds what is needed only to read a CIE's FDEs.
 type parsedCIE struct {
@@ -57,7 +60,7 @@ func parseCIE(c *cursor.Cursor) parsedCIE {
 	if version != 1 && version != 3 && version != 4 {
 		c.Fail("CIE version %d is not 1, 3 or 4", version)
 	}
-	letters, augmented := strings.CutPrefix(string(c.CString()), "z")
+	letters, augmented := bytes.CutPrefix(c.CString(), []byte("z"))
 	if version == 4 {
 		c.U16() // the sizes of an address and a segment
 	}
@@ -85,6 +88,9 @@ func parseCIE(c *cursor.Cursor) parsedCIE {
 	}
 	if data.Err() != nil {
 		c.Fail("CIE augmentation %q: %w", letters, data.Err())
+	}
+	if c.Len() > maxCIE {
+		c.Fail("the CIE has %d bytes of rules, over the limit of %d", c.Len(), maxCIE)
 	}
 	cie.Instructions = string(c.Rest())
 	return cie
