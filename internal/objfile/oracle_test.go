@@ -81,7 +81,10 @@ func checkRules(t *testing.T, path string) {
 	f, rows, wrong := open(t, path), 0, 0
 	aliases, extent := regexp.MustCompile(` \(\w+\)`), regexp.MustCompile(`FDE .*pc=(\w+)\.\.(\w+)`)
 	for entry := range strings.SplitSeq(testenv.Run(t, "readelf", "-wNF", path), "\n\n") {
-		lines := strings.Split(strings.TrimSpace(aliases.ReplaceAllString(entry, "")), "\n")
+		if strings.Contains(entry, " (") { // It gives some registers two names.
+			entry = aliases.ReplaceAllString(entry, "")
+		}
+		lines := strings.Split(strings.TrimSpace(entry), "\n")
 		pcs := extent.FindStringSubmatch(lines[0])
 		if pcs == nil || len(lines) < 3 {
 			continue

@@ -3,15 +3,11 @@ package objfile
 import (
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
-
-// perf prints a call chain's addresses as offsets in their files.
-var perfFrame = regexp.MustCompile(`(?m)^\s+(\w+) (.+) \((/.*|\[kernel.kallsyms\])\)$`)
 
 // spelling drops what two demanglers write differently, as around an empty pack.
 var spelling = strings.NewReplacer(" ", "", ",", "")
@@ -46,8 +42,18 @@ func checkAgainstPerf(t *testing.T, program string, args []string) {
 	frames := testenv.Output(t, exec.Command(perf, "script", "-i", data, "-F", "ip,sym,dso", "--no-inline"))
 	kernel, _ := ReadKernel(Kallsyms) // If it hides from us, it does from perf.
 	files, named, wrong := map[string]*File{}, 0, map[string]int{}
-	for _, frame := range perfFrame.FindAllStringSubmatch(frames, -1) {
-		want, path := frame[2], frame[3]
+	counts := map[string]int{}
+	for line := range strings.Lines(frames) {
+		counts[line]++
+	}
+	for line, count := range counts {
+		// perf prints a call chain's addresses as offsets in their files.
+		offset, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		at := strings.LastIndex(rest, " (")
+		if at < 0 || rest[at+2] != '/' && !strings.HasSuffix(rest, "([kernel.kallsyms])") {
+			continue
+		}
+		want, path := rest[:at], rest[at+2:len(rest)-1]
 		// perf takes the PLT's order for that of its relocations. TestStubsAgainstObjdump has those names.
 		if want == "[unknown]" || strings.HasSuffix(path, ".map") || strings.HasSuffix(want, "@plt") ||
 			want == "_init" {
@@ -55,16 +61,16 @@ func checkAgainstPerf(t *testing.T, program string, args []string) {
 		}
 		var got Symbol
 		if path[0] == '[' {
-			got, _, _ = kernel.Symbol(fromHex(frame[1]))
+			got, _, _ = kernel.Symbol(fromHex(offset))
 		} else {
 			if files[path] == nil {
 				files[path] = open(t, path)
 			}
-			addr, _ := files[path].Address(fromHex(frame[1]))
+			addr, _ := files[path].Address(fromHex(offset))
 			got, _ = files[path].Symbol(addr)
 		}
-		if named++; spelling.Replace(demangleLikePerf(got.Name)) != spelling.Replace(want) {
-			wrong[want+" is "+got.Name]++
+		if named += count; spelling.Replace(demangleLikePerf(got.Name)) != spelling.Replace(want) {
+			wrong[want+" is "+got.Name] += count
 		}
 	}
 	differing := 0
