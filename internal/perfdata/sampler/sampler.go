@@ -117,7 +117,7 @@ func (s *Sampler) Close() error {
 // Stripped returns how many samples have no stack copy because the reader lagged.
 func (s *Sampler) Stripped() int64 { return s.stripped.Load() }
 
-// run does nothing but empty the rings, which hold about a tenth of a second.
+// run does nothing but empty the rings, which hold as little as 64 ms.
 func (s *Sampler) run() {
 	defer close(s.done)
 	defer s.release()
