@@ -177,7 +177,8 @@ func (c *compactor) addSample(r Record) error {
 func (c *compactor) writeSample(r Record, s *Sample) error {
 	e := s.Event
 	counts, extras, rest := e.otherFields(r)
-	out := append(c.record[:0], r[:e.fixedEnd]...)
+	out := c.record[:0]
+	out = append(out, r[:e.fixedEnd]...)
 	if e.period != 0 {
 		out = out[:e.period]
 	}

@@ -3,6 +3,7 @@ package sampler
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -168,7 +169,7 @@ func TestLaggingReaderCostsOnlyStackCopies(t *testing.T) {
 	if seen != count || bare < count/2 || bare > count*3/4 || int64(bare) != s.Stripped() {
 		t.Errorf("%d of %d samples came, %d without a stack; %d were counted so", seen, count, bare, s.Stripped())
 	}
-	if _, err := s.Read(make([]byte, 1)); err != io.EOF {
+	if _, err := s.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("after the end: %v", err)
 	}
 }
