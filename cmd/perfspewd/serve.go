@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -54,6 +55,9 @@ func serve(cmd *cobra.Command, options daemon.Options) (err error) {
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
 	signal.Ignore(syscall.SIGPIPE) // a closed log must not end the daemon
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // it keeps its memory for months, and is busy only in bursts
+	}
 
 	options.Socket = cmp.Or(options.Socket, os.Getenv("PERFSPEW_SOCKET"), wire.DefaultSocket(os.Geteuid()))
 	options.Dir, options.Log = outputDir(options.Dir), newLogger(zap.InfoLevel)

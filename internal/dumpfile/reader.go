@@ -30,21 +30,6 @@ type Place struct {
 	InlineOffset int64
 }
 
-// PlaceOf returns the place of the records of one function, which are written at an offset of a dump.
-func PlaceOf(records []byte, offset int64) (p Place) {
-	for at := 0; ; at += int(le.Uint32(records[at+4:])) {
-		switch jitdump.Type(le.Uint32(records[at:])) {
-		case jitdump.TypeDebugInfo:
-			p.DebugOffset = offset + int64(at)
-		case jitdump.TypeUnwind:
-			p.UnwindOffset = offset + int64(at)
-		default:
-			p.Offset = offset + int64(at)
-			return p
-		}
-	}
-}
-
 // Start returns where the records begin in a dump that has them in perf's order.
 func (p Place) Start() int64 { return cmp.Or(p.DebugOffset, p.UnwindOffset, p.Offset) }
 
@@ -161,6 +146,27 @@ func (r *Reader) Read(p Place) (*jitdump.Function, error) {
 		f.Lines.Close(uint32(len(f.Code)))
 	}
 	return f, nil
+}
+
+// PlaceAt returns the place of the function whose records start at an offset, and are in perf's order.
+func (r *Reader) PlaceAt(offset int64) (p Place, err error) {
+	for range 3 {
+		prefix := r.dump.at(offset, prefixSize)
+		if len(prefix) < prefixSize {
+			break
+		}
+		switch jitdump.Type(le.Uint32(prefix)) {
+		case jitdump.TypeDebugInfo:
+			p.DebugOffset = offset
+		case jitdump.TypeUnwind:
+			p.UnwindOffset = offset
+		case jitdump.TypeLoad:
+			p.Offset = offset
+			return p, nil
+		}
+		offset += int64(le.Uint32(prefix[4:]))
+	}
+	return p, cmp.Or(r.dump.err, ErrChanged)
 }
 
 // Name reads only the name of the function at a place, and cuts it at 1 MiB.

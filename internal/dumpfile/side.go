@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"slices"
 
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/jitdump"
@@ -78,6 +79,7 @@ func (x *Index) resume(accept func(*sidefile.Checkpoint) bool) error {
 			offset = c.Previous
 			continue
 		}
+		x.Loads = slices.Grow(x.Loads, min(2*len(c.Loads), 1<<20)) // about as many follow it
 		for _, live := range c.Loads {
 			if err := x.addLive(live, c.DumpEnd); err != nil {
 				return fmt.Errorf("%s does not fit its side file: %w", x.path, err)

@@ -40,7 +40,7 @@ static void spin(void) {
     load_hot(1, "Ion: newest (app.js:1:1)");
     puts("0");
     for (int slot = 0; !poll(&(struct pollfd){.events = POLLIN}, 1, 0); slot ^= 1)
-        ((void (*)(long))(uintptr_t)(hot + slot * SIZE))(20000000);
+        ((void (*)(long))(uintptr_t)(hot + slot * SIZE))(500000);
 }
 
 static void fork_one(void) {

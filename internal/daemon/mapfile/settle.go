@@ -94,7 +94,7 @@ func writeEntries(f *os.File, ranges Ranges, written *layout) (size int64, err e
 	var buf []byte
 	last := 0
 	for e := range ranges.Entries(0, math.MaxUint64) {
-		if len(buf) >= 256<<10 {
+		if len(buf) >= 64<<10 {
 			if err := safefile.WriteAt(f, buf, size); err != nil {
 				return 0, err
 			}

@@ -79,7 +79,7 @@ func (b *Batch) Load(index uint64, f *wire.Function) error {
 	}
 	if f.Replay {
 		s := b.out.symbols.startingAt(f.Addr)
-		if s != nil && s.unloaded == 0 && s.Offset != 0 && s.size == f.Size && s.name == cleanName(f.Name) {
+		if s != nil && s.unloaded == 0 && s.dumpAt != 0 && s.size == f.Size && s.name == cleanName(f.Name) {
 			return nil
 		}
 	}
@@ -123,9 +123,9 @@ func (b *Batch) add(f *jitdump.Function) {
 	}
 	start := len(b.dump)
 	b.dump = f.Append(b.dump)
-	s.Place, s.overhang = dumpfile.PlaceOf(b.dump[start:], o.dump.size+int64(start)), uint32(f.Claim())-s.size
+	s.dumpAt, s.length, s.overhang = o.dump.size+int64(start), uint32(len(b.dump)-start), uint32(f.Claim())-s.size
 	if len(f.Lines.Frames) > 0 && wire.TableSize(&f.Lines) < wire.MaxFrame/2 {
-		s.InlineOffset = o.side.size + int64(len(b.side))
+		s.sideAt = o.side.size + int64(len(b.side))
 		b.side = sidefile.Inline{Index: f.Index, Lines: f.Lines}.Append(b.side)
 	}
 	b.symbols = append(b.symbols, s)
@@ -178,7 +178,7 @@ func (b *Batch) move(index uint64, m wire.Move) error {
 	if err := b.checkPlace(m.To, uint64(s.size), &m.Time); err != nil {
 		return err
 	}
-	if !b.hasRoom(s.length()) {
+	if !b.hasRoom(int64(s.length)) {
 		return nil
 	}
 	f, err := b.readBack(&b.out.pair, s)

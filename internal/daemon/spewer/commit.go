@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/perfspewd/perfspewd/internal/daemon/safefile"
-	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/lock"
 )
@@ -45,7 +44,7 @@ func (b *Batch) commit() {
 	} else {
 		o.history.lost += uint64(len(b.symbols))
 		for _, s := range b.symbols {
-			s.Place = dumpfile.Place{}
+			s.dumpAt, s.sideAt = 0, 0
 		}
 	}
 	if len(b.symbols) > 0 {

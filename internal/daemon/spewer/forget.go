@@ -14,7 +14,7 @@ import (
 
 const (
 	// remembered is how many of the latest unloaded functions stay in memory and in the map, at least.
-	remembered = 1 << 15
+	remembered = 1 << 14
 	// minSweep is how many functions end between two sweeps, at least.
 	minSweep = 1 << 13
 )
@@ -31,8 +31,8 @@ func (o *Output) sweep() {
 	for r := range t.All() {
 		if s := r.Value; s.unloaded != 0 {
 			ends = append(ends, s.unloaded)
-		} else if s.Offset != 0 {
-			live = append(live, sidefile.Live{Start: s.Start(), Inline: s.InlineOffset})
+		} else if s.dumpAt != 0 {
+			live = append(live, sidefile.Live{Start: s.dumpAt, Inline: s.sideAt})
 		}
 		if (len(live)+len(ends))%4096 == 0 {
 			o.spewer.progress()

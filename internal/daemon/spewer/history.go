@@ -95,7 +95,8 @@ func (o *Output) restore(x *dumpfile.Index, retired mapfile.Retired) error {
 		if err != nil {
 			return err
 		}
-		s := &symbol{name: cleanName(name), addr: l.Addr, time: l.Time, index: l.Index, size: l.Size, Place: l.Place, listed: true}
+		s := new(symbolOf(&l))
+		s.name, s.listed = cleanName(name), true
 		for _, old := range o.symbols.place(s) {
 			retired.Add(old.Value.entry())
 			retired.Add(s.entry())

@@ -36,7 +36,7 @@ func (o *Output) Inherit(parent wire.Origin, owner *proc.Process) error {
 		err = cmp.Or(err, o.Do(func(b *Batch) {
 			for ; len(living) > 0 && !b.Full(); living = living[1:] {
 				s, index := &living[0], stream.Index(position)
-				if position += wire.HeaderSize; stream.Has(index) || !b.hasRoom(s.length()) {
+				if position += wire.HeaderSize; stream.Has(index) || !b.hasRoom(int64(s.length)) {
 					continue
 				}
 				f, err := b.readBack(files, s)
@@ -68,13 +68,14 @@ func (o *Output) livingAt(p *pair, time uint64) (living []symbol, err error) {
 	for i, l := range loads {
 		owners.Set(perfmap.Range[int]{Start: l.Addr, End: l.Addr + uint64(l.Size), Value: i})
 	}
+	living = make([]symbol, 0, min(len(loads), len(x.Checkpoint.Loads)+minSweep))
 	visible := make([]bool, len(loads))
 	for r := range owners.All() {
 		visible[r.Value] = true
 	}
 	for i, l := range loads {
 		if visible[i] && l.Until > time {
-			living = append(living, symbol{addr: l.Addr, index: l.Index, size: l.Size, Place: l.Place})
+			living = append(living, symbolOf(&l))
 		}
 	}
 	return living, nil

@@ -42,11 +42,15 @@ func (b *Batch) readBack(p *pair, s *symbol) (*jitdump.Function, error) {
 }
 
 func (p *pair) read(r *dumpfile.Reader, s *symbol) (*jitdump.Function, error) {
-	if s.Offset == 0 {
+	if s.dumpAt == 0 {
 		return nil, fmt.Errorf("%s could not be written to the dump", s.name)
 	}
 	r.MaxRecord = 2 * maxLinesSize // its owner can write to the file
-	f, err := r.Read(s.Place)
+	var f *jitdump.Function
+	place, err := r.PlaceAt(s.dumpAt)
+	if place.InlineOffset = s.sideAt; err == nil {
+		f, err = r.Read(place)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s back: %w", p.dump.handle.Name(), err)
 	}

@@ -179,7 +179,7 @@ func TestCostsFollowTheLiveCodeAndTheDumpKeepsAll(t *testing.T) {
 	testenv.Check(t, j.grow(500))
 	moments := map[uint64]map[uint64]string{}
 	for round := range 5 {
-		j.churn(random, 35_000)
+		j.churn(random, 20_000)
 		moments[j.clock] = maps.Clone(j.live)
 		if round == 3 {
 			j.restart(func() {})

@@ -12,8 +12,8 @@ type symbol struct {
 	name              string
 	addr, time, index uint64
 	unloaded          uint64 // when, or 0 while it lives
-	dumpfile.Place           // zero if it is not in the dump
-	size              uint32
+	dumpAt, sideAt    int64  // 0 if it is not in that file
+	size, length      uint32 // of its code, and about that of its records in the dump
 	overhang          uint32 // what perf takes its unwind data to occupy after the code
 	listed            bool   // its line may be in the perf map
 }
@@ -22,9 +22,10 @@ func (s *symbol) entry() perfmap.Entry {
 	return perfmap.Entry{Start: s.addr, Size: uint64(s.size), Name: s.name}
 }
 
-// length returns about how many bytes its records take.
-func (s *symbol) length() int64 {
-	return s.Offset - s.Start() + int64(s.size) + int64(len(s.name)) + recordsSize
+// symbolOf returns a load from an index, without its name.
+func symbolOf(l *dumpfile.Load) symbol {
+	return symbol{addr: l.Addr, time: l.Time, index: l.Index, dumpAt: l.Start(), sideAt: l.InlineOffset,
+		size: l.Size, length: uint32(l.Offset-l.Start()) + l.Size + recordsSize}
 }
 
 func (s *symbol) livesAfter(time uint64) bool { return s.unloaded == 0 || s.unloaded > time }

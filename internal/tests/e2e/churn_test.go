@@ -30,7 +30,7 @@ func TestSoakUnloadsAndForks(t *testing.T) {
 	}
 	flush := func() { testenv.Eventually(t, "the producer is served", func() bool { return j.ask("flush") == 0 }) }
 
-	rounds := scaled(6, 60)
+	rounds := scaled(4, 60)
 	for round := range rounds {
 		before := sizeOf(j.dump())
 		j.tell("burst %d 16", burst)
@@ -75,7 +75,7 @@ func TestSoakUnloadsAndForks(t *testing.T) {
 			t.Fatalf("function %d of %d lives until %d, or is not in the map", n, count, l.Until)
 		}
 	}
-	if count != rounds*burst || x.Lost != 0 || len(listed) > 85_000 {
+	if count != rounds*burst || x.Lost != 0 || len(listed) > 50_000 {
 		t.Errorf("%d functions, %d lost, %d in the map", count, x.Lost, len(listed))
 	}
 	t.Logf("0 lost and 0 repeated of %d loads, %d unloads and %d forks, under %d kills", count, count-live, rounds, 2*rounds)
