@@ -119,7 +119,8 @@ func compare(fresh, old *jit, loads int) {
 		float64(peak)/1e6, float64(must(os.Stat(perfmap.Path(old.cmd.Process.Pid))).Size())/1e6)
 	for i, times := range [][2][]time.Duration{forks, finishes} {
 		fmt.Printf("  %s: %.1f ms, and %.1f ms when fresh: %.2f times (target: 2 at most)\n",
-			[]string{"a fork", "record -p beyond its window"}[i], median(times[1]), median(times[0]), median(times[1])/median(times[0]))
+			[]string{"a fork", "record -p beyond its window"}[i],
+			median(times[1]), median(times[0]), median(times[1])/median(times[0]))
 	}
 	fmt.Printf("  record -p named all samples: %v (target: true)\n", allNamed)
 }
@@ -143,7 +144,7 @@ func main() {
 	for range 21 {
 		flushes = append(flushes, large.ask("reuse", 1))
 	}
-	fmt.Printf("A flush after one reused address among 1000000 functions: %.2f ms, and %.2f ms at most (target: under 20)\n",
+	fmt.Printf("A flush after a reuse among 1000000 functions: %.2f ms, and %.2f ms at most (target: under 20)\n",
 		median(flushes), slices.Max(flushes).Seconds()*1000)
 	large.stop()
 }

@@ -34,7 +34,7 @@ func printMetrics(w io.Writer, s daemon.Status, room daemon.Room) error {
 	family("functions_total", "counter", "Functions written to dumps.")("", float64(t.Functions))
 	family("written_bytes_total", "counter", "Bytes written to dumps, side files and IR files.")("", float64(t.Bytes))
 	family("lost_total", "counter", "Functions and other records that were lost.")("", float64(t.Lost))
-	family("wait_seconds_total", "counter", "Time that producers waited for room in their rings.")("", t.Waited.Seconds())
+	family("wait_seconds_total", "counter", "Time that producers waited for a full ring.")("", t.Waited.Seconds())
 	family("disk_room_bytes", "gauge", "Free space on the output directory's file system.")("", float64(room.Disk))
 
 	user := func(uid int) string { return fmt.Sprintf(`{uid="%d"}`, uid) }

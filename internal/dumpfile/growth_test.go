@@ -36,7 +36,8 @@ func anyFiles(t *rapid.T) (dump, side []byte) {
 			l.Timestamp, l.Index, loads = i+1, loads, loads+1
 			dump = l.Append(dump)
 		case kind < 5:
-			dump = lines(fmt.Sprint("/f", i), addr, rapid.SampledFrom([]int64{0, 0x40}).Draw(t, "first"), 0x90).Append(dump)
+			first := rapid.SampledFrom([]int64{0, 0x40}).Draw(t, "first")
+			dump = lines(fmt.Sprint("/f", i), addr, first, 0x90).Append(dump)
 		case kind == 5:
 			dump = (&jitdump.Unwind{HeaderSize: uint64(len(header)), Data: slices.Concat(frames, header)}).Append(dump)
 		case !ours:
@@ -45,7 +46,8 @@ func anyFiles(t *rapid.T) (dump, side []byte) {
 			side = sidefile.Unload{Index: index, Time: 100 + i}.Append(side)
 		default:
 			side = sidefile.Inline{Index: index, Lines: debuginfo.Table{Files: []string{"/i"},
-				Entries: []debuginfo.Entry{{Line: uint32(i), Frame: 1}}, Frames: []debuginfo.Frame{{Name: "in"}}}}.Append(side)
+				Entries: []debuginfo.Entry{{Line: uint32(i), Frame: 1}},
+				Frames:  []debuginfo.Frame{{Name: "in"}}}}.Append(side)
 		}
 	}
 	if !ours {
@@ -103,7 +105,9 @@ func checkCopy(t *testing.T, x *Index, path string, keep func(int) bool) int {
 	testenv.Check(t, err)
 	got, err := c.History()
 	testenv.Check(t, err)
-	byAll := cmpopts.SortSlices(func(a, b Summary) bool { return a.Time < b.Time || a.Time == b.Time && a.Addr < b.Addr })
+	byAll := cmpopts.SortSlices(func(a, b Summary) bool {
+		return a.Time < b.Time || a.Time == b.Time && a.Addr < b.Addr
+	})
 	if !slices.Equal(want, got) && !cmp.Equal(want, got, byAll) || (c.Side == nil) != (x.Side == nil) {
 		t.Fatalf("the history differs: %s", cmp.Diff(want, got, byAll))
 	}
@@ -112,7 +116,8 @@ func checkCopy(t *testing.T, x *Index, path string, keep func(int) bool) int {
 		if !keep(i) {
 			continue
 		}
-		at := slices.IndexFunc(c.Loads, func(l Load) bool { return l.Time == x.Loads[i].Time && l.Addr == x.Loads[i].Addr })
+		own := x.Loads[i]
+		at := slices.IndexFunc(c.Loads, func(l Load) bool { return l.Time == own.Time && l.Addr == own.Addr })
 		if diff := cmp.Diff(f, copied[at], cmpopts.EquateEmpty()); diff != "" {
 			t.Fatal(diff)
 		}
@@ -152,7 +157,8 @@ func TestACopyOfNodesDumpIsSmallAndPerfReadsIt(t *testing.T) {
 			t.Errorf("%d bytes for %d loads", side, len(x.Loads))
 		}
 	}
-	testenv.Run(t, "env", "-C", dir, "perf", "--buildid-dir", dir, "inject", "--jit", "-i", "perf.data", "-o", "jit.data")
+	testenv.Run(t, "env", "-C", dir, "perf", "--buildid-dir", dir,
+		"inject", "--jit", "-i", "perf.data", "-o", "jit.data")
 	testenv.Contains(t, testenv.Run(t, "perf", "script", "-F", "ip,sym", "-i", filepath.Join(dir, "jit.data")), "hot ")
 }
 

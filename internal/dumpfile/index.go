@@ -66,6 +66,7 @@ type Index struct {
 	lastDump mark
 	byIndex  map[uint64]int // covers the first indexed loads, and is filled only when needed
 	indexed  int
+	until    uint64 // if set, reading stops soon after this time
 }
 
 // Open reads through a dump and its side file.
@@ -85,7 +86,7 @@ func OpenSince(path string, time uint64) (*Index, error) {
 	x.Loads = make([]Load, 0, min(info.Size()/512, 1<<16))
 	var from func(*sidefile.Checkpoint) bool
 	if time != 0 {
-		from = Since(time)
+		from = since(time)
 	}
 	if err := x.begin(from); err != nil {
 		return nil, err
@@ -103,6 +104,27 @@ func New(path string, dump, side io.ReaderAt, from func(*sidefile.Checkpoint) bo
 		return nil, err
 	}
 	return x, nil
+}
+
+// NewAt is New for the code that lived at one time. It reads little of what came before or after.
+func NewAt(path string, dump, side io.ReaderAt, time uint64) (*Index, error) {
+	x := &Index{path: path, until: time}
+	x.Reset(dump, side)
+	if err := x.begin(since(time)); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// A lateRun counts the records in a row that are from after Index.until. Threads and
+// connections put records out of order, but not by thousands.
+type lateRun int
+
+func (r *lateRun) ends(late bool) bool {
+	if *r++; !late {
+		*r = 0
+	}
+	return *r > 1<<13
 }
 
 // Close closes the files, which the next read opens again. A recording can have
@@ -173,6 +195,7 @@ func (x *Index) scan() error {
 
 func (x *Index) scanDump() error {
 	var record jitdump.Outline
+	var late lateRun
 	for last := int64(0); ; {
 		size, err := x.skim(x.End, &record)
 		if size == 0 {
@@ -193,7 +216,9 @@ func (x *Index) scanDump() error {
 		if last, x.End = x.End, x.End+size; err != nil {
 			x.malformed(err)
 		} else if x.pairing.add(&record, last); record.Type == jitdump.TypeLoad {
-			x.LoadsEnd = x.End
+			if x.LoadsEnd = x.End; x.until != 0 && late.ends(record.Timestamp > x.until) {
+				return nil
+			}
 		}
 	}
 }

@@ -24,6 +24,9 @@ func FileName(pid int, extension string) string {
 // DumpName returns the name under which perf looks for a process's dump.
 func DumpName(pid int) string { return FileName(pid, DumpExtension) }
 
+// SideName returns the name of its side file.
+func SideName(pid int) string { return FileName(pid, SideExtension) }
+
 // GraphName returns the name of the file with the graphs of the load that has a code index.
 func GraphName(pid int, index uint64, extension string) string {
 	return fmt.Sprintf("%s%d-%d.%s.json", Prefix, pid, index, strings.TrimSuffix(extension, ".json"))

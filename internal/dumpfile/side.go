@@ -63,8 +63,8 @@ func (x *Index) openSide() {
 	}
 }
 
-// Since accepts the checkpoints that list all code that lived at a time or later.
-func Since(time uint64) func(*sidefile.Checkpoint) bool {
+// since accepts the checkpoints that list all code that lived at a time or later.
+func since(time uint64) func(*sidefile.Checkpoint) bool {
 	return func(c *sidefile.Checkpoint) bool { return c.Horizon < time }
 }
 
@@ -116,6 +116,7 @@ func (x *Index) scanSide() {
 		delete(x.early, index)
 		x.note(index, n)
 	}
+	var late lateRun
 	for last, size := int64(0), int64(0); ; {
 		var record sidefile.Record
 		data, err := x.frame(x.SideEnd)
@@ -135,8 +136,21 @@ func (x *Index) scanSide() {
 			last, size = x.SideEnd, int64(len(data))
 		}
 		x.addSide(record)
-		x.SideEnd += int64(len(data))
+		if x.SideEnd += int64(len(data)); x.until != 0 && late.ends(x.isLate(record)) {
+			return
+		}
 	}
+}
+
+func (x *Index) isLate(record sidefile.Record) bool {
+	switch r := record.(type) {
+	case sidefile.Unload:
+		return r.Time > x.until
+	case sidefile.Inline:
+		l := x.find(r.Index)
+		return l == nil || l.Time > x.until
+	}
+	return true
 }
 
 func (x *Index) addSide(record sidefile.Record) {

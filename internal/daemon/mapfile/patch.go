@@ -86,7 +86,8 @@ func (b *block) holdsAny(ranges []perfmap.Range[struct{}]) bool {
 	return false
 }
 
-// Change notes that the lines for the addresses from start up to end are no longer right. No range may cross either bound.
+// Change notes that the lines for the addresses from start up to end are no longer right.
+// No range may cross either bound.
 func (m *File) Change(start, end uint64) {
 	if m.behind {
 		return

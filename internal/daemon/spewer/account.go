@@ -110,7 +110,8 @@ func (s *Spewer) Rooms(chosen func(uid int) bool) []Room {
 			a.mu.Lock()
 			a.measure()
 			a.mu.Unlock()
-			rooms = append(rooms, Room{uid, max(a.limits.Bytes-a.used.Load(), 0), max(a.limits.Memory-a.memory.Load(), 0)})
+			bytes, memory := a.limits.Bytes-a.used.Load(), a.limits.Memory-a.memory.Load()
+			rooms = append(rooms, Room{uid, max(bytes, 0), max(memory, 0)})
 		}
 	}
 	return rooms

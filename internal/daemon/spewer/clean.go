@@ -62,7 +62,7 @@ func (c *Cleaner) cleanDir(dir *safefile.Dir, prefixes ...string) error {
 			if sub, subErr := dir.Sub(name, dir.Owner); subErr == nil {
 				err = errors.Join(err, c.cleanSub(dir, name, sub, prefixes[i+1:]))
 			}
-		} else if pid, ext, _ := dumpfile.Split(name); ext == dumpfile.SideExtension && name == dumpfile.FileName(int(pid), ext) {
+		} else if pid, _, _ := dumpfile.Split(name); name == dumpfile.SideName(int(pid)) {
 			err = errors.Join(err, c.cleanProducer(dir, int(pid)))
 		}
 	}

@@ -43,7 +43,7 @@ type pair struct {
 
 // openPair opens the files of a pid in dir. The dump's handle is nil if there is only a side file.
 func openPair(dir *safefile.Dir, pid, flag int) (*pair, error) {
-	p := &pair{dump: file{name: dumpfile.DumpName(pid)}, side: file{name: dumpfile.FileName(pid, dumpfile.SideExtension)}}
+	p := &pair{dump: file{name: dumpfile.DumpName(pid)}, side: file{name: dumpfile.SideName(pid)}}
 	var err error
 	if p.side.handle, err = dir.Open(p.side.name, flag); err != nil {
 		return nil, err

@@ -36,16 +36,27 @@ func (r reporting) ReadAt(p []byte, offset int64) (int, error) {
 	return r.ReaderAt.ReadAt(p, offset)
 }
 
-// index lists a pair's loads from the latest checkpoint that from accepts. It takes one of the user's
-// turns for that, as it takes memory. They are apart from those for batches, which must not wait for seconds.
-func (o *Output) index(p *pair, from func(*sidefile.Checkpoint) bool) (*dumpfile.Index, error) {
+// index lists a pair's loads. It takes one of the user's turns for that, as it takes
+// memory. They are apart from those for batches, which must not wait for seconds.
+func (o *Output) index(p *pair, open opener) (*dumpfile.Index, error) {
 	defer o.account.scans.take()()
 	progress := o.spewer.progress
-	x, err := dumpfile.New(p.dump.handle.Name(), reporting{p.dump.handle, progress}, reporting{p.side.handle, progress}, from)
+	x, err := open(p.dump.handle.Name(), reporting{p.dump.handle, progress}, reporting{p.side.handle, progress})
 	if err == nil && x.Side == nil {
 		return nil, errors.Join(sidefile.ErrNotSideFile, x.SideErr)
 	}
 	return x, err
+}
+
+type opener func(path string, dump, side io.ReaderAt) (*dumpfile.Index, error)
+
+// openRemembered starts far enough back for the unloaded code that the last daemon remembered.
+func openRemembered(path string, dump, side io.ReaderAt) (*dumpfile.Index, error) {
+	var latest uint64
+	return dumpfile.New(path, dump, side, func(c *sidefile.Checkpoint) bool {
+		latest = max(latest, c.Functions)
+		return c.Functions+3*remembered <= latest
+	})
 }
 
 // recover rebuilds the state from the files, and trims what a crash tore.
@@ -55,12 +66,7 @@ func (o *Output) recover(retired mapfile.Retired) error {
 			return err
 		}
 	}
-	// Far enough back for the unloaded code that the last daemon remembered.
-	var latest uint64
-	x, err := o.index(&o.pair, func(c *sidefile.Checkpoint) bool {
-		latest = max(latest, c.Functions)
-		return c.Functions+3*remembered <= latest
-	})
+	x, err := o.index(&o.pair, openRemembered)
 	if err != nil {
 		return err
 	}
@@ -119,9 +125,12 @@ func (o *Output) restore(x *dumpfile.Index, retired mapfile.Retired) error {
 
 // retireOwnLines adds to retired the lines in the pid's perf map that were written for this pair.
 // It passes over those that known accepts, and reads the dump only if others are left.
-func (p *pair) retireOwnLines(owner safefile.Owner, retired mapfile.Retired, progress func(), known func(perfmap.Entry) bool) error {
+func (p *pair) retireOwnLines(owner safefile.Owner, retired mapfile.Retired, progress func(),
+	known func(perfmap.Entry) bool,
+) error {
 	open := map[string]bool{}
-	stamp, _ := mapfile.Read(int(p.header.PID), owner, func(line perfmap.Entry, stamp mapfile.Stamp) { // as far as it can be
+	// A map that cannot be read has no lines to tell apart.
+	stamp, _ := mapfile.Read(int(p.header.PID), owner, func(line perfmap.Entry, stamp mapfile.Stamp) {
 		switch progress(); {
 		case known(line) || retired.Covers(line):
 		case stamp == p.ownMap():

@@ -2,6 +2,7 @@ package spewer
 
 import (
 	"cmp"
+	"io"
 	"slices"
 
 	"github.com/perfspewd/perfspewd/internal/dumpfile"
@@ -57,7 +58,9 @@ func (o *Output) livingAt(p *pair, time uint64) (living []symbol, err error) {
 	if p.dump.handle == nil {
 		return nil, nil
 	}
-	x, err := o.index(p, dumpfile.Since(time))
+	x, err := o.index(p, func(path string, dump, side io.ReaderAt) (*dumpfile.Index, error) {
+		return dumpfile.NewAt(path, dump, side, time)
+	})
 	if err != nil {
 		return nil, err
 	}

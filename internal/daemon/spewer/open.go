@@ -128,7 +128,7 @@ func (o *Output) resumeOrCreate(retired mapfile.Retired) (err error) {
 
 func (o *Output) createSide() error {
 	p := o.process
-	o.dump, o.side = file{name: dumpfile.DumpName(p.PID)}, file{name: dumpfile.FileName(p.PID, dumpfile.SideExtension)}
+	o.dump, o.side = file{name: dumpfile.DumpName(p.PID)}, file{name: dumpfile.SideName(p.PID)}
 	if _, err := o.dir.Lstat(o.dump.name); err == nil {
 		return fs.ErrExist
 	}

@@ -84,7 +84,8 @@ func (j *jit) tick() uint64 {
 	return j.clock
 }
 
-var inlined = debuginfo.Table{Files: []string{"a"}, Frames: []debuginfo.Frame{{Name: "g"}}, Entries: []debuginfo.Entry{{Line: 9, Frame: 1}}}
+var inlined = debuginfo.Table{Files: []string{"a"}, Frames: []debuginfo.Frame{{Name: "g"}},
+	Entries: []debuginfo.Entry{{Line: 9, Frame: 1}}}
 
 func (j *jit) load(b *Batch, addr uint64) {
 	f := &wire.Function{Time: j.tick(), Addr: addr, Size: 16, Name: fmt.Sprint("function number ", j.clock)}
@@ -154,7 +155,7 @@ func (j *jit) checkMap() int {
 	return lines.Len()
 }
 
-// liveAt returns the names in an index by address at a time, and marks those with inline frames.
+// liveAt returns the names in an index by address at a time, and counts their inline frames.
 func liveAt(t *testing.T, x *dumpfile.Index, time uint64) (names map[uint64]string, inlines int) {
 	latest := map[uint64]*dumpfile.Load{}
 	for i := range x.Loads {
@@ -185,7 +186,8 @@ func TestCostsFollowTheLiveCodeAndTheDumpKeepsAll(t *testing.T) {
 			j.restart(func() {})
 		}
 		lines := j.checkMap()
-		if lines > 500+2*remembered+minSweep+1000 || round > 0 && lines < remembered || j.account.memory.Load() > int64(200*lines) {
+		if lines > 500+2*remembered+minSweep+1000 || round > 0 && lines < remembered ||
+			j.account.memory.Load() > int64(200*lines) {
 			t.Errorf("after round %d, %d lines and %d bytes", round, lines, j.account.memory.Load())
 		}
 	}
@@ -205,12 +207,17 @@ func TestCostsFollowTheLiveCodeAndTheDumpKeepsAll(t *testing.T) {
 		got, inlines := liveAt(t, x, time)
 		_, wantInlines := liveAt(t, whole, time)
 		if x.Close(); !maps.Equal(got, want) || inlines != wantInlines {
-			t.Errorf("at %d, %d functions with %d inlined, want %d with %d", time, len(got), inlines, len(want), wantInlines)
+			t.Errorf("at %d, %d functions with %d inlined, want %d with %d",
+				time, len(got), inlines, len(want), wantInlines)
 		}
 		if before := time - x.Checkpoint.Horizon; before > 4*minSweep {
 			t.Errorf("it read from %d ticks before %d", before, time)
 		}
 
+		at, err := dumpfile.NewAt("", j.dump.handle, j.side.handle, time)
+		if err != nil || len(at.Loads) > 3*minSweep {
+			t.Errorf("a fork at %d reads %d loads: %v", time, len(at.Loads), err)
+		}
 		child := newJIT(t, s)
 		origin := wire.Origin{PID: uint32(j.process.PID), Token: j.Token(), Forked: time, Connected: j.clock}
 		testenv.Check(t, child.Inherit(origin, j.process))
@@ -233,12 +240,14 @@ func TestALargeMapIsPatchedInPlace(t *testing.T) {
 			addr := 16 * random.Uint64N(1+uint64(round)*9999)
 			j.load(b, addr)
 			if random.IntN(2) == 0 { // one that cuts it in two
-				testenv.Check(t, b.Load(j.stream.Index(8*j.tick()), &wire.Function{Time: j.clock, Addr: addr + 4, Size: 4}))
+				inner := &wire.Function{Time: j.tick(), Addr: addr + 4, Size: 4}
+				testenv.Check(t, b.Load(j.stream.Index(8*j.clock), inner))
 			}
 		}))
 		j.checkMap()
 	}
-	if after, err := os.Stat(j.perfMap.Path()); err != nil || !os.SameFile(before, after) || after.Size() > before.Size()+16<<10 {
+	after, err := os.Stat(j.perfMap.Path())
+	if err != nil || !os.SameFile(before, after) || after.Size() > before.Size()+16<<10 {
 		t.Errorf("the map was rewritten: %v", err)
 	}
 }
@@ -297,7 +306,8 @@ func TestCleanFreesRoomAtOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	var removed bytes.Buffer
-	cleaner := Cleaner{Before: second.process.Started().AddDate(1, 0, 0), Removed: func(path string, _ int64) { removed.WriteString(path) }}
+	cleaner := Cleaner{Before: second.process.Started().AddDate(1, 0, 0),
+		Removed: func(path string, _ int64) { removed.WriteString(path) }}
 	testenv.Check(t, cleaner.Clean(s.Dir()))
 	testenv.Contains(t, removed.String(), first.DumpPath(), perfmap.Path(first.process.PID))
 	testenv.Check(t, newJIT(t, s).grow(100))

@@ -78,7 +78,8 @@ func TestSoakUnloadsAndForks(t *testing.T) {
 	if count != rounds*burst || x.Lost != 0 || len(listed) > 50_000 {
 		t.Errorf("%d functions, %d lost, %d in the map", count, x.Lost, len(listed))
 	}
-	t.Logf("0 lost and 0 repeated of %d loads, %d unloads and %d forks, under %d kills", count, count-live, rounds, 2*rounds)
+	t.Logf("0 lost and 0 repeated of %d loads, %d unloads and %d forks, under %d kills",
+		count, count-live, rounds, 2*rounds)
 }
 
 func sizeOf(path string) int64 {

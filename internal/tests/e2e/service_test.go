@@ -22,8 +22,9 @@ func TestAnyUmask(t *testing.T) {
 				w := newWorld(t)
 				w.check(os.Chown(w.root, owner, owner))
 				w.dir, w.Socket = w.root+"/new/folders/out", w.root+"/other/folders/socket"
+				script := "umask " + umask + `; exec "$0" serve`
 				serve := func() {
-					w.startDaemon(w.command(owner, "sh", "-c", "umask "+umask+`; exec "$0" serve`, program(t, "perfspewd")))
+					w.startDaemon(w.command(owner, "sh", "-c", script, program(t, "perfspewd")))
 				}
 				serve()
 				r := w.record(firstUser, program(t, "c"))
@@ -58,8 +59,8 @@ perfspewd status
 `+end+`
 until test -n "$(perfspewd clean --older-than 0 2>/dev/null)"; do sleep 0.02; done
 echo left: $(find /tmp -type f ! -name '.*')`)
-		out := testenv.Output(t, w.command(root, "timeout", "60", "unshare", "--mount", "--pid", "--kill-child", "--mount-proc",
-			"sh", "script", program(t, "perfspewd"), program(t, "c")))
+		out := testenv.Output(t, w.command(root, "timeout", "60", "unshare", "--mount", "--pid", "--kill-child",
+			"--mount-proc", "sh", "script", program(t, "perfspewd"), program(t, "c")))
 		testenv.Contains(t, out, "no space left", "left:\n")
 	}
 }
@@ -115,9 +116,11 @@ func TestMetrics(t *testing.T) {
 
 		metrics, bytes := w.perfspewd(root, 0, "status", "--prometheus"), w.producer(j.pid).Bytes
 		testenv.Contains(t, metrics, "\nperfspewd_producers 1\n", fmt.Sprintf("\nperfspewd_lost_total %d\n", dropped),
-			fmt.Sprintf("\nperfspewd_functions_total %d\n", 2000-dropped), fmt.Sprintf("\nperfspewd_written_bytes_total %d\n", bytes),
+			fmt.Sprintf("\nperfspewd_functions_total %d\n", 2000-dropped),
+			fmt.Sprintf("\nperfspewd_written_bytes_total %d\n", bytes),
 			fmt.Sprintf("\nperfspewd_user_file_room_bytes{uid=\"%d\"} %d\n", os.Geteuid(), 1<<30-bytes))
-		if !regexp.MustCompile(`(?s)\nperfspewd_wait_seconds_total [1-9].*\nperfspewd_disk_room_bytes [1-9]`).MatchString(metrics) {
+		positive := regexp.MustCompile(`(?s)\nperfspewd_wait_seconds_total [1-9].*\nperfspewd_disk_room_bytes [1-9]`)
+		if !positive.MatchString(metrics) {
 			t.Error(metrics)
 		}
 		testenv.Tool(t, "apt-get")
