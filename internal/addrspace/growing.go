@@ -57,16 +57,19 @@ func (u *Unwinder) OpenDump(path string) (*dumpfile.Index, error) {
 }
 
 // catchUp considers the loads up to a time.
-func (d *growingDump) catchUp(began, time uint64) {
+func (d *growingDump) catchUp(u *Unwinder, time uint64) {
 	if time > d.whole {
 		d.whole = max(time, wire.Now()-writeDelay)
 		if d.index == nil || d.index.Update() != nil {
 			*d = growingDump{found: d.found, whole: d.whole}
-			d.index, _ = dumpfile.OpenSince(d.Path, began) // At the end, the error is reported.
+			d.index, _ = dumpfile.OpenSince(d.Path, u.began) // At the end, the error is reported.
 		}
 	}
 	for ; d.index != nil && d.next < len(d.index.Loads) && d.index.Loads[d.next].Time <= time; d.next++ {
 		l := &d.index.Loads[d.next]
+		if u.Loaded != nil {
+			u.Loaded(d.index, l)
+		}
 		r := perfmap.Range[*ruledCode]{Start: l.Addr, End: l.Addr + uint64(l.Size)}
 		if l.HasUnwindRules() {
 			r.Value = &ruledCode{load: d.next}
@@ -106,7 +109,7 @@ func (d *growingDump) close() {
 func (u *Unwinder) generatedRule(p *present, addr, time uint64) rule {
 	for ; p != nil; p = p.parent {
 		for _, d := range p.dumps {
-			d.catchUp(u.began, time)
+			d.catchUp(u, time)
 			if found := d.rule(u.machine, addr); found.known {
 				return found
 			}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/perfspewd/perfspewd/internal/addrspace/unwind"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
@@ -40,6 +41,8 @@ type UnwindOptions struct {
 	// Feed, if set, opens a process's dump for what a walker finds. Without it,
 	// walkers only step.
 	Feed func(pid int) (Feed, error)
+	// Loaded, if set, is shown the loads of a growing dump, up to its latest sample.
+	Loaded func(*dumpfile.Index, *dumpfile.Load)
 }
 
 // A Feed is a way into the dump that our daemon keeps for a process.

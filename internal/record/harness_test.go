@@ -3,6 +3,7 @@ package record_test
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -171,18 +172,20 @@ func (j *job) checkNamed(name string) {
 	}
 }
 
-// checkLine wants most of a function's own time on the line that ends in "hot".
+// checkLine wants the line that ends in "hot" to rank first in a function. Its share depends on the CPU.
 func (j *job) checkLine(name, file string) {
 	j.Helper()
 	want := 1 + slices.IndexFunc(strings.Split(j.read(file), "\n"), func(line string) bool { return strings.HasSuffix(line, " hot") })
 	p := j.profile()
 	lines := profile.NewJudge(p).Lines(p.Samples, nil)
 	for _, c := range p.Sum().Functions {
-		for _, line := range lines[c.ID] {
-			if share := line.Self.Percent(c.Self); c.Name == name && filepath.Base(line.File) == file && line.Line == want && share > 50 {
-				j.Logf("%s:%d has %.1f%% of %s", file, want, share, name)
-				return
-			}
+		if c.Name != name || len(lines[c.ID]) == 0 {
+			continue
+		}
+		first := slices.MaxFunc(lines[c.ID], func(a, b profile.LineCost) int { return cmp.Compare(a.Self.Value, b.Self.Value) })
+		if filepath.Base(first.File) == file && first.Line == want {
+			j.Logf("%s:%d has %.1f%% of %s", file, want, first.Self.Percent(c.Self), name)
+			return
 		}
 	}
 	j.Errorf("line %d of %s is not the hot one of %s:\n%s", want, file, name, j.read("out/summary.md"))

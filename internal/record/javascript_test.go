@@ -193,3 +193,12 @@ func TestJavaScriptLeadsBackToTypeScript(t *testing.T) {
 		j.checkLine("checksum", "sum.ts")
 	})
 }
+
+// With names for interpreted frames, V8's own sampler can wait for ever on a lock.
+func TestJavaScriptThatProfilesItselfDoesNotHang(t *testing.T) {
+	j := newJob(t)
+	j.run(0, j.recorder("node", "--cpu-prof", "--no-opt", "--no-maglev", "--no-sparkplug", "hot.js", "briefly"))
+	if slices.ContainsFunc(j.profile().Functions, func(f *profile.Function) bool { return f.Name == "hot" }) {
+		t.Error("interpreted frames have names")
+	}
+}

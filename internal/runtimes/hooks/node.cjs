@@ -158,6 +158,10 @@ function start() {
 
   // A worker's process has no abort, and its main thread has done this.
   const kinds = process.abort.disabled ? [] : tidy(process.pid, dumps, `${options} ${process.execArgv.join(" ")}`);
+  // V8's own sampler would look for interpreted frames under a lock that the thread it interrupts may hold.
+  if (/(?:^| )--(?:cpu[-_])?prof(?: |$)/.test(`${options} ${process.execArgv.join(" ")}`)) {
+    require("v8").setFlagsFromString("--no-interpreted-frames-native-stack");
+  }
   shareCodeCaches(options);
   // Under --watch, the parent loads no hook.
   if (process.env.WATCH_REPORT_DEPENDENCIES) attempt(() => tidy(process.ppid, dumps, options));

@@ -27,6 +27,9 @@ type search struct {
 	// V8 puts the outer function's on every entry, or freed memory.
 	guessing bool
 	searched map[*script]bool
+	// hits are the places that fall on a function's tokens, and missed those functions in which one does not.
+	hits   map[*jsfile.Function][]place
+	missed map[*jsfile.Function]bool
 
 	// present are the functions that are surely part of the code, and called what they call.
 	present map[*function]bool
@@ -39,6 +42,7 @@ func (d *dump) owners(own *function, t *debuginfo.Table) []*function {
 	s := search{
 		dump: d, own: own, entries: t.Entries[:len(t.Entries)-1], guessing: !namesSeveral(t) && !d.namesFiles(),
 		searched: map[*script]bool{}, present: map[*function]bool{}, called: map[string]bool{},
+		hits: map[*jsfile.Function][]place{}, missed: map[*jsfile.Function]bool{},
 	}
 	s.candidates = make([][]candidate, len(s.entries))
 	owners := make([]*function, len(s.entries))
@@ -145,7 +149,14 @@ func (s *search) consider(i int, in *script) {
 	}
 	offset, ok := in.file.Offset(p.line, p.column)
 	if !ok || !in.file.AtToken(offset) {
+		if start, ok := in.file.Offset(p.line, 1); ok {
+			s.missed[in.file.At(start)] = true
+		}
 		return
+	}
+	body, before := in.file.At(offset), in.file.At(max(offset-1, 0))
+	if hits := s.hits[body]; len(hits) < enoughHits && !slices.Contains(hits, p) {
+		s.hits[body] = append(hits, p)
 	}
 	of := func(body *jsfile.Function) *function {
 		if body == s.own.body && in == s.own.script {
@@ -153,7 +164,7 @@ func (s *search) consider(i int, in *script) {
 		}
 		return s.functionOf(in, body)
 	}
-	switch body, before := in.file.At(offset), in.file.At(max(offset-1, 0)); {
+	switch {
 	case before != body && before.End == offset && before.Kind == jsfile.Arrow: // Where it returns.
 		add(candidate{function: of(before), outer: of(before.Parent)})
 	case body.Kind == jsfile.Class, body.Kind != jsfile.TopLevel && body.Start == offset:
@@ -169,7 +180,7 @@ func (s *search) choose(i int) (candidate, bool) {
 	if !s.guessing && len(all) == 1 && i < len(s.entries)-1 {
 		return all[0], true
 	}
-	for _, likely := range []func(candidate) bool{s.expects, s.isWarm} {
+	for _, likely := range []func(candidate) bool{s.expects, s.isBorneOut, s.isWarm} {
 		if i := slices.IndexFunc(all, likely); i >= 0 {
 			return all[i], !slices.ContainsFunc(all[i+1:], likely)
 		}
@@ -182,6 +193,13 @@ func (s *search) expects(c candidate) bool {
 		return s.called[lastWord(c.guess.Name)]
 	}
 	return s.present[c.function] || s.present[c.outer] || s.called[c.word()] && (c.ran || !s.listsAll)
+}
+
+// enoughHits is how many places must fall on a function's tokens, with none between them, to rule out chance.
+const enoughHits = 3
+
+func (s *search) isBorneOut(c candidate) bool {
+	return c.function != nil && c.ran && len(s.hits[c.body]) == enoughHits && !s.missed[c.body]
 }
 
 func (s *search) isWarm(c candidate) bool {

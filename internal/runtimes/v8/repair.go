@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -27,6 +28,7 @@ type Repairer struct {
 	texts    sync.Mutex
 	parsed   map[textKey]func() *jsfile.File
 	embedded map[string]string
+	warmed   map[string]bool
 }
 
 // A ReadFunc reads a file that a dump names, with the rights of the process
@@ -71,6 +73,7 @@ func NewRepairer(read ReadFunc) *Repairer {
 	return &Repairer{
 		read: read, parsed: map[textKey]func() *jsfile.File{}, dumps: map[*dumpfile.Index]*dump{},
 		maps: map[mapKey]*origins{}, embedded: map[string]string{}, tsx: map[uint32]map[string][]string{},
+		warmed: map[string]bool{},
 	}
 }
 
@@ -105,10 +108,37 @@ func (r *Repairer) Repair(_ uint32, x *dumpfile.Index, _ *dumpfile.Load, f *dump
 	f.Name, f.Lines = t.spell(own), t.Table
 }
 
-// Warm reads a script ahead, so that Repair need not.
-func (r *Repairer) Warm(uid uint32, path string) {
-	if text, err := r.read(uid, path); err == nil {
-		r.parse(text, isTypeScript(path))
+// worthWarming is the size of a script that takes milliseconds to parse.
+const worthWarming = 256 << 10
+
+// Warm starts to parse a large script as soon as a growing dump shows that it
+// has been loaded, so that little is left for Repair when the job has ended.
+func (r *Repairer) Warm(x *dumpfile.Index, l *dumpfile.Load) {
+	if !x.FromV8() {
+		return
+	}
+	name, _ := x.Name(l.Place) // Then there is nothing to start on.
+	if !strings.HasPrefix(name, "Eval:") && !strings.HasPrefix(name, "Script:") {
+		return
+	}
+	symbol, _ := ParseSymbol(name)
+	if !filepath.IsAbs(symbol.Script) {
+		return
+	}
+	r.texts.Lock()
+	seen := r.warmed[symbol.Script]
+	r.warmed[symbol.Script] = true
+	if r.texts.Unlock(); seen {
+		return
+	}
+	if info, err := os.Stat(symbol.Script); err == nil && info.Size() >= worthWarming {
+		uid := x.Owner()
+		go func() {
+			// It is used only if Repair reads the same text.
+			if text, err := ReadFile(uid, symbol.Script); err == nil {
+				r.parse(text, isTypeScript(symbol.Script))
+			}
+		}()
 	}
 }
 
