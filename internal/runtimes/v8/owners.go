@@ -180,7 +180,7 @@ func (s *search) choose(i int) (candidate, bool) {
 	if !s.guessing && len(all) == 1 && i < len(s.entries)-1 {
 		return all[0], true
 	}
-	for _, likely := range []func(candidate) bool{s.expects, s.isBorneOut, s.isWarm} {
+	for _, likely := range []func(candidate) bool{s.isSure, s.isBorneOut, s.expects, s.isWarm} {
 		if i := slices.IndexFunc(all, likely); i >= 0 {
 			return all[i], !slices.ContainsFunc(all[i+1:], likely)
 		}
@@ -198,8 +198,24 @@ func (s *search) expects(c candidate) bool {
 // enoughHits is how many places must fall on a function's tokens, with none between them, to rule out chance.
 const enoughHits = 3
 
+func (s *search) isSure(c candidate) bool {
+	return c.function != nil && !s.missed[c.body] && s.expects(c)
+}
+
+// isBorneOut finds functions that nothing calls by name, such as callbacks.
 func (s *search) isBorneOut(c candidate) bool {
-	return c.function != nil && c.ran && len(s.hits[c.body]) == enoughHits && !s.missed[c.body]
+	if c.function == nil || !c.ran || s.missed[c.body] {
+		return false
+	}
+	if len(s.hits[c.body]) == enoughHits {
+		return true
+	}
+	for fn := range s.present {
+		if fn != s.own && s.isWarm(c) && len(c.callsOf()[fn.word()]) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *search) isWarm(c candidate) bool {
