@@ -38,7 +38,6 @@ type search struct {
 
 // owners returns the function that each entry of a closed table lies in, or nil where that is not sure.
 func (d *dump) owners(own *function, t *debuginfo.Table) []*function {
-	d.list()
 	s := search{
 		dump: d, own: own, entries: t.Entries[:len(t.Entries)-1], guessing: !namesSeveral(t) && !d.namesFiles(),
 		searched: map[*script]bool{}, present: map[*function]bool{}, called: map[string]bool{},
@@ -46,8 +45,10 @@ func (d *dump) owners(own *function, t *debuginfo.Table) []*function {
 	}
 	s.candidates = make([][]candidate, len(s.entries))
 	owners := make([]*function, len(s.entries))
-	switch {
-	case !s.guessing:
+	if s.guessing && own.body == nil {
+		return owners
+	}
+	if d.list(); !s.guessing {
 		last := len(s.entries) - 1
 		for i, e := range s.entries[:last] {
 			if name := t.Files[e.File]; name == own.script.path {
@@ -59,9 +60,7 @@ func (d *dump) owners(own *function, t *debuginfo.Table) []*function {
 		if own.body != nil {
 			s.consider(last, own.script) // V8 does not give its file.
 		}
-	case own.body == nil:
-		return owners
-	default:
+	} else {
 		s.searchAll(own.script)
 		for _, other := range d.warm {
 			s.searchAll(other)

@@ -127,11 +127,11 @@ func (d *dump) load(s *script) {
 	if s.loaded = true; !filepath.IsAbs(s.path) {
 		return
 	}
-	d.list()
 	text, err := d.read(d.uid, s.path)
 	if err != nil {
 		return
 	}
+	d.list()
 	if d.usesTSX && (d.loadFromTSX(s, text) || isTypeScript(s.path) && !s.fits(d.parse(text, true), 1)) {
 		s.foreign = true
 	} else if file := d.parse(text, isTypeScript(s.path)); s.fits(file, 0.5) {
