@@ -119,17 +119,18 @@ func (s *session) stopSampling() error {
 // checkCoverage fails if most of a busy job's time gave no samples.
 func (s *session) checkCoverage(samples int64) error {
 	const busy = 300 * time.Millisecond
-	used, sampled := s.userTime.Round(time.Millisecond), time.Duration(samples)*time.Second/sampler.Frequency
+	used := s.userTime.Round(time.Millisecond)
+	own, isOwn := s.sampling.source.(*sampler.Sampler)
 	switch {
 	case used < busy:
 		return nil
-	case len(s.PerfArgs) > 0 && samples == 0:
+	case !isOwn && samples == 0:
 		return fmt.Errorf("the job took %v of CPU time and gave no sample; "+
 			"choose another event or period with --perf-arg", used)
-	case len(s.PerfArgs) == 0 && sampled < used/4:
+	case isOwn && (samples == 0 || own.Watched() < used/4):
 		return fmt.Errorf("the job took %v of CPU time, and only %v of it was sampled; "+
 			"the kernel does not sample a setuid or unreadable program, so run perfspewd behind sudo and its like",
-			used, sampled.Round(time.Millisecond))
+			used, (time.Duration(samples) * time.Second / sampler.Frequency).Round(time.Millisecond))
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"os"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -148,6 +149,16 @@ func (s *Sampler) each(request uint) error {
 		}
 	}
 	return nil
+}
+
+// count adds up the events' clocks, which include those that were inherited.
+func (s *Sampler) count() (sum time.Duration) {
+	for _, fd := range s.events {
+		var value [8]byte
+		_, _ = unix.Read(fd, value[:]) // An event that cannot be read has counted nothing.
+		sum += time.Duration(le.Uint64(value[:]))
+	}
+	return sum
 }
 
 // appendSample copies a sample without the unused part of its stack copy, or

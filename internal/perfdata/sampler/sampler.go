@@ -37,6 +37,7 @@ type Sampler struct {
 	// twice is nil unless a thread can have two events on a CPU.
 	twice    *duplicates
 	stripped atomic.Int64
+	watched  time.Duration
 }
 
 // Command samples a process from its next exec on, which its main thread must call.
@@ -117,6 +118,10 @@ func (s *Sampler) Close() error {
 // Stripped returns how many samples have no stack copy because the reader lagged.
 func (s *Sampler) Stripped() int64 { return s.stripped.Load() }
 
+// Watched returns the CPU time of all that was sampled, once the recording has
+// been read to its end. A starved virtual machine gives far fewer samples for it.
+func (s *Sampler) Watched() time.Duration { return s.watched }
+
 // run does nothing but empty the rings, which hold as little as 64 ms.
 func (s *Sampler) run() {
 	defer close(s.done)
@@ -143,6 +148,7 @@ func (s *Sampler) run() {
 		unsettled = fresh
 	}
 	err := s.each(unix.PERF_EVENT_IOC_DISABLE)
+	s.watched = s.count()
 	s.queue.add(s.drain)
 	s.queue.add(s.appendUntoldLosses)
 	s.queue.end(err)

@@ -78,6 +78,9 @@ func checkThreads(t *testing.T, s *Sampler, path string) {
 		return nil
 	}))
 	testenv.Check(t, s.Close())
+	if s.Watched().Seconds() < 0.7 {
+		t.Errorf("%v of 800 ms were watched", s.Watched())
+	}
 	threads := map[string]int{}
 	for tid, n := range inCode {
 		// The clock also runs while the host has taken a virtual CPU away, but gives no sample then.
