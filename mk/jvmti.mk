@@ -31,6 +31,7 @@ CONDA_openjdk := openjdk=25
 
 test-runtimes-jvm: $(RUNTIMES)/openjdk
 	PATH="$</lib/jvm/bin:$$PATH" go test -count=1 ./agents/...
+	PATH="$</lib/jvm/bin:$$PATH" go test -count=1 -v -run 'JVMOn|JVMRunning' ./internal/record
 
 BENCHES += bench-jvm
 JVM_ROUNDS ?= 2

@@ -9,16 +9,23 @@
 
 enum { MAX_FILES = 1024 };
 
+/* A new glibc gives strtoul a name that older ones lack. */
+static uint32_t number(char **text) {
+	uint32_t n = 0;
+	while (**text >= '0' && **text <= '9') n = 10 * n + (uint32_t)(*(*text)++ - '0');
+	return n;
+}
+
 /* Reads a mark and the number after it, if they come next. */
 static uint32_t number_after(char **text, char mark, uint32_t otherwise) {
-	return **text == mark ? (uint32_t)strtoul(*text + 1, text, 10) : otherwise;
+	return **text == mark ? (++*text, number(text)) : otherwise;
 }
 
 /* "+ ID NAME" is followed by a path, which in Kotlin ends in a class. "ID NAME" has none. */
 static void read_file(char *row, char **rest, source_file **files) {
-	bool has_path = *row == '+';
-	char *name, *path = has_path ? strsep(rest, "\n") : NULL;
-	unsigned long id = strtoul(row + has_path, &name, 10);
+	bool has_path = strncmp(row, "+ ", 2) == 0;
+	char *name = row + 2 * has_path, *path = has_path ? strsep(rest, "\n") : NULL;
+	uint32_t id = number(&name);
 	if (id < MAX_FILES && *name == ' ') files[id] = methods_source_file(path ? path : "", name + 1);
 }
 
@@ -42,7 +49,7 @@ line_range *smap_parse(char *text, size_t *count) {
 		} else if (wanted && section == 'F') {
 			read_file(row, &text, files);
 		} else if (wanted && section == 'L') { /* SOURCE#FILE,COUNT:OUTPUT,STEP */
-			line_range r = {.source = (uint32_t)strtoul(row, &row, 10)};
+			line_range r = {.source = number(&row)};
 			file = number_after(&row, '#', file);
 			r.count = number_after(&row, ',', 1);
 			r.output = number_after(&row, ':', 0);

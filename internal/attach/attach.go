@@ -30,7 +30,9 @@ type Options struct {
 	Command []string
 	// SkipDumped leaves out functions that a process also puts in a dump that it maps.
 	SkipDumped bool
-	Probes     probe.Options
+	// SkipJVMs is for a caller that reads their code itself, with its lines.
+	SkipJVMs bool
+	Probes   probe.Options
 }
 
 // A Summary is what a Session did.

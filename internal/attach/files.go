@@ -32,14 +32,17 @@ func identify(file *os.File) (fileID, error) {
 }
 
 // A hookCache spares each process the search of libraries that another has mapped.
-type hookCache map[fileID][]hook.Hook
+type hookCache struct {
+	files    map[fileID][]hook.Hook
+	skipJVMs bool
+}
 
 func (c hookCache) of(file *os.File, root, path string) (fileID, []hook.Hook, error) {
 	id, err := identify(file)
-	hooks, known := c[id]
+	hooks, known := c.files[id]
 	if err == nil && !known {
-		hooks = hook.Find(file, root, path)
-		c[id] = hooks
+		hooks = slices.DeleteFunc(hook.Find(file, root, path), func(h hook.Hook) bool { return c.skipJVMs && h.Kind != hook.GDB })
+		c.files[id] = hooks
 	}
 	return id, hooks, err
 }

@@ -78,7 +78,7 @@ func newFinder(watcher *tree.Watcher, w *writer, options Options) *finder {
 		writer:    w,
 		requests:  make(chan func(), 1),
 		done:      make(chan struct{}),
-		files:     hookCache{},
+		files:     hookCache{map[fileID][]hook.Hook{}, options.SkipJVMs},
 		starters:  expectedStarters,
 		processes: map[int]*process{},
 		roots:     map[int]bool{},

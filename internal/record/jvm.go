@@ -22,7 +22,12 @@ func (s *session) nameJVM(t *target) bool {
 	memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", t.PID))
 	if err == nil {
 		memory.Close()
-	} else if !hotspot.AsksFor(t.PID, "PreserveFramePointer") {
+	}
+	switch {
+	case hotspot.AsksFor(t.PID, "PreserveFramePointer"):
+	case len(s.PerfArgs) > 0:
+		s.warn("with --perf-arg, this JVM's callers are missing or wrong; start it with -XX:+PreserveFramePointer")
+	case err != nil:
 		s.warn("this JVM's memory is closed to you, so its Java code has no callers; run as root, " +
 			"or start the JVM with -XX:+PreserveFramePointer")
 	}

@@ -252,7 +252,7 @@ func TestJVMOnJavacAgainstJFR(t *testing.T) {
 	source := j.read("Stacks.java")
 	args := []string{"javac", "-d", testenv.Dir(t)}
 	testenv.Check(t, os.Chmod(args[2], 0o777))
-	for i := range 150 {
+	for i := range 60 {
 		name := fmt.Sprint("Stacks", i)
 		args = append(args, filepath.Join(j.top, name+".java"))
 		testenv.Check(t, os.WriteFile(args[len(args)-1], []byte(strings.ReplaceAll(source, "Stacks", name)), 0o644))

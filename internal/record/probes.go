@@ -25,7 +25,7 @@ type probing struct {
 func (s *session) loadProbes(command []string) {
 	p := &probing{loaded: make(chan struct{}), log: newLogbook()}
 	options := attach.Options{Daemon: s.daemon, Log: p.log.Logger, Command: command, SkipDumped: true,
-		Probes: probe.Options{Hurried: true}}
+		Probes: probe.Options{Hurried: true}, SkipJVMs: len(s.PerfArgs) == 0}
 	go func() {
 		defer close(p.loaded)
 		p.session, p.failure = attach.Start(options)

@@ -145,8 +145,7 @@ func (w *walker) nameCode(b *liveBlob, pc uint64) {
 	case !b.named:
 		b.named = true
 		m := w.methodAt(b.method)
-		// The eBPF probe gives no lines, and leaves out the end.
-		if m == nil || w.NameAt(b.end-1, w.now) == b.compiledName(m.method) {
+		if m == nil || w.NameAt(pc, w.now) == b.compiledName(m.method) {
 			return
 		}
 		var lines debuginfo.Table

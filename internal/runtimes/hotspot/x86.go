@@ -99,6 +99,9 @@ func decode(b *liveBlob, pc uint64) (i x86asm.Inst, next, target uint64, ok bool
 		return i, 0, 0, false
 	}
 	i, err := x86asm.Decode(b.code[pc-b.begin:], 64)
+	if i.Op == x86asm.VZEROUPPER && b.code[pc-b.begin] == 0xc5 {
+		i.Len = 3 // x86asm takes the next byte for an operand.
+	}
 	next = pc + uint64(i.Len)
 	if distance, ok := i.Args[0].(x86asm.Rel); ok && i.Op != x86asm.CALL {
 		target = next + uint64(distance)
@@ -193,7 +196,9 @@ func (x86) stubRule(b *liveBlob, pc uint64) rule {
 			continue
 		}
 		seen[p.pc] = true
-		p.execute(&i)
+		if _, loads := i.Args[1].(x86asm.Mem); !loads || i.Op != x86asm.MOV || i.Args[0] != x86asm.RBP {
+			p.execute(&i) // A stub loads rbp only to restore all registers, which does not change it.
+		}
 		if p.pc = next; i.Op == x86asm.JMP {
 			p.pc = target
 		} else if target != 0 {
