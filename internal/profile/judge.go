@@ -127,6 +127,8 @@ func (j *Judge) Charge(s Sample) Charge {
 		for k, id := range j.functionsAt(l) {
 			f, kind := j.Rows[id], j.kinds[id]
 			switch {
+			case kind == runtimes.Program, kind == runtimes.Library:
+				return j.charge(stack, i, k, helper)
 			case kind == runtimes.Compiler, kind == runtimes.Collector:
 				return j.chargeWork(stack, kind)
 			case kind == runtimes.Kernel:
@@ -169,7 +171,7 @@ func (j *Judge) interpretsForCaller(stack []LocationID, i int, f *Function) bool
 
 func (j *Judge) charge(stack []LocationID, i, frame int, helper *Function) Charge {
 	l := j.Locations[stack[i]]
-	c := Charge{Function: l.Frames[frame].Function, Location: l, Frame: &l.Frames[frame], Helper: helper}
+	c := Charge{Function: j.Rows[j.functionsAt(stack[i])[frame]], Location: l, Frame: &l.Frames[frame], Helper: helper}
 	switch leaf := j.kinds[j.functionsAt(stack[0])[0]]; {
 	case leaf == runtimes.Kernel:
 		c.Kind = leaf

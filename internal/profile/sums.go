@@ -166,6 +166,13 @@ type tally struct {
 	stack int32 // 1 + the last one that it counted.
 }
 
+func (t *tally) count(stack int32, cost Cost) {
+	if t.stack != stack {
+		t.stack = stack
+		t.Add(cost)
+	}
+}
+
 // byStack sums samples by their stack, so that each is walked once.
 func (p *Profile) byStack(samples []Sample) []Cost {
 	costs := make([]Cost, len(p.Stacks))
@@ -201,17 +208,26 @@ func (j *Judge) hasProgram(stack []LocationID) bool {
 
 // tallyStacks adds each stack's cost to the tallies of its frames. keys has one for each of j.frames.
 func (j *Judge) tallyStacks(costs []Cost, keys []int32, tallies []tally) {
+	// Most locations have one key. For those, this table spares two lookups.
+	only := make([]int32, len(j.Locations))
+	for l := range only {
+		own := keys[j.starts[l]:j.starts[l+1]]
+		if only[l] = own[0]; slices.Max(own) != slices.Min(own) {
+			only[l] = -1
+		}
+	}
 	for id, cost := range costs {
 		if cost.Count == 0 {
 			continue
 		}
 		stamp := int32(id + 1)
 		for _, l := range j.Stacks[id] {
+			if key := only[l]; key >= 0 {
+				tallies[key].count(stamp, cost)
+				continue
+			}
 			for _, key := range keys[j.starts[l]:j.starts[l+1]] {
-				if t := &tallies[key]; t.stack != stamp {
-					t.stack = stamp
-					t.Add(cost)
-				}
+				tallies[key].count(stamp, cost)
 			}
 		}
 	}

@@ -59,9 +59,10 @@ func (t *Tree) Frames(dst []int32, p *Path) []int32 {
 	if dst = append(dst, p.start.process); p.start.cut >= 0 {
 		dst = append(dst, p.start.cut)
 	}
-	for _, l := range slices.Backward(p.start.stack) {
-		for i := j.starts[l+1] - 1; i >= j.starts[l]; i-- {
-			dst = append(dst, j.frames[i])
+	starts, frames, stack := j.starts, j.frames, p.start.stack
+	for at := len(stack) - 1; at >= 0; at-- {
+		for first, i := starts[stack[at]], starts[stack[at]+1]-1; i >= first; i-- {
+			dst = append(dst, frames[i])
 		}
 	}
 	return dst
@@ -81,7 +82,7 @@ func (j *Judge) Tree(samples []Sample) *Tree {
 	}
 
 	// Samples that share a stack are sorted as one.
-	s := sorter{judge: j, counts: make([]int32, 1+len(t.Labels))}
+	s := sorter{judge: j}
 	s.walkers = make([]walker, 0, min(len(samples), len(j.Stacks)))
 	latest := make([]int32, len(j.Stacks)) // 1 + the index of the stack's last walker.
 	start := func(sample Sample) walker {
@@ -108,71 +109,4 @@ func (j *Judge) Tree(samples []Sample) *Tree {
 		path.Value += sample.Value
 	}
 	return t
-}
-
-// sorter is a radix sort from the outermost frame. It reads a stack only as far as another shares it.
-type sorter struct {
-	judge   *Judge
-	walkers []walker
-	counts  []int32 // By 1 + frame; all 0 between steps.
-
-	pathOf []int32 // By walker.
-	shared []int32 // By path.
-}
-
-// A group is a range of the order whose paths agree on their first frames.
-type group struct {
-	from, to      int32
-	depth, shared int32 // Frames in common with each other, and with the path before.
-	ended         bool
-}
-
-func (s *sorter) sort() {
-	n := int32(len(s.walkers))
-	order, spare, keys := make([]int32, n), make([]int32, n), make([]int32, n)
-	for i := range order {
-		order[i] = int32(i)
-	}
-	s.pathOf = make([]int32, n)
-	var distinct []int32
-	for open := []group{{to: n}}; n > 0 && len(open) > 0; {
-		g := open[len(open)-1]
-		open = open[:len(open)-1]
-		members := order[g.from:g.to]
-		if g.ended || len(members) == 1 {
-			for _, w := range members {
-				s.pathOf[w] = int32(len(s.shared))
-			}
-			s.shared = append(s.shared, g.shared)
-			continue
-		}
-		distinct = distinct[:0]
-		for i, w := range members {
-			key := 1 + s.walkers[w].next(s.judge)
-			if keys[i] = key; s.counts[key] == 0 {
-				distinct = append(distinct, key)
-			}
-			s.counts[key]++
-		}
-		// The last is pushed first, and each count becomes the place of its key's next member.
-		slices.Sort(distinct)
-		end := g.to
-		for i, key := range slices.Backward(distinct) {
-			child := group{from: end - s.counts[key], to: end, depth: g.depth + 1, shared: g.depth, ended: key == 0}
-			if i == 0 {
-				child.shared = g.shared
-			}
-			open, s.counts[key], end = append(open, child), child.from, child.from
-		}
-		if len(distinct) > 1 {
-			for i, w := range members {
-				spare[s.counts[keys[i]]] = w
-				s.counts[keys[i]]++
-			}
-			copy(members, spare[g.from:g.to])
-		}
-		for _, key := range distinct {
-			s.counts[key] = 0
-		}
-	}
 }
