@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/perfspewd/perfspewd/internal/runtimes"
 )
 
@@ -189,7 +191,7 @@ func (p *Profile) AddThread(t Thread) ThreadID {
 
 // AddStack returns the ID of a stack, which it copies if it is new. The stack is innermost first, and not empty.
 func (p *Profile) AddStack(stack ...LocationID) StackID {
-	const leastChunk, mostChunk = 1 << 10, 1 << 20
+	const leastChunk, mostChunk = 1 << 10, 1 << 22
 	x := &p.index
 	x.init()
 	hash := maphash.Bytes(seed, unsafe.Slice((*byte)(unsafe.Pointer(&stack[0])), 4*len(stack)))
@@ -197,13 +199,23 @@ func (p *Profile) AddStack(stack ...LocationID) StackID {
 		return id
 	}
 	if len(stack) > cap(x.arena)-len(x.arena) {
-		x.arena = make([]LocationID, 0, max(len(stack), min(2*cap(x.arena)+leastChunk, mostChunk)))
+		x.arena = makeLarge[LocationID](max(len(stack), min(2*cap(x.arena)+leastChunk, mostChunk)))
 	}
 	start, id := len(x.arena), StackID(len(p.Stacks))
 	x.arena = append(x.arena, stack...)
 	p.Stacks = append(p.Stacks, slices.Clip(x.arena[start:]))
 	x.stacks[hash], x.latest = id, append(x.latest, 0)
 	return id
+}
+
+// makeLarge returns an empty slice that will be read at random. Huge pages make that much faster.
+func makeLarge[T LocationID | walker](capacity int) []T {
+	const hugePage = 2 << 20
+	s := make([]T, capacity)
+	if size := capacity * int(unsafe.Sizeof(s[0])); size >= 2*hugePage {
+		_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Pointer(&s[0])), size), unix.MADV_HUGEPAGE) // It is only a hint.
+	}
+	return s[:0]
 }
 
 // AddSample adds s, with its time rounded down to a slice.

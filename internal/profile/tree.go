@@ -83,7 +83,7 @@ func (j *Judge) Tree(samples []Sample) *Tree {
 
 	// Samples that share a stack are sorted as one.
 	s := sorter{judge: j}
-	s.walkers = make([]walker, 0, min(len(samples), len(j.Stacks)))
+	s.walkers = makeLarge[walker](min(len(samples), len(j.Stacks)))
 	latest := make([]int32, len(j.Stacks)) // 1 + the index of the stack's last walker.
 	start := func(sample Sample) walker {
 		w := walker{stack: j.Stacks[sample.Stack], process: processes[sample.Thread], cut: -1}

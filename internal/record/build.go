@@ -140,8 +140,6 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 		return nil, err
 	}
 	result := &Result{Report: report.New(b.bundle.Bundle, p)}
-	totals := result.Report.Sums()
-	b.bundle.Event, b.bundle.Samples, b.bundle.NamedPercent = p.Event, totals.All.Count, totals.Named.Percent(totals.All)
 	err = b.bundle.WithRoom(func() error {
 		written := make(chan error, 1)
 		go func() { written <- b.bundle.Write(bundle.ProfileFile, result.Report.Judge().WritePprof) }()
@@ -150,6 +148,8 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	totals := result.Report.Sums()
+	b.bundle.Event, b.bundle.Samples, b.bundle.NamedPercent = p.Event, totals.All.Count, totals.Named.Percent(totals.All)
 
 	warnings := len(b.bundle.Warnings)
 	if err := b.writePerfData(); err != nil {

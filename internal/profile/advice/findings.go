@@ -88,8 +88,13 @@ type Report struct {
 // be nil. A file that cannot be read costs a warning, and nothing else.
 func Load(root string, profile *profile.Profile) (*Report, error) {
 	r := &Report{Warnings: []string{}, HotMethods: []HotMethod{}}
-	samples := countSamples(profile)
-	r.Samples = samples.total
+	// Most bundles have no feedback, and counting by function would delay their report.
+	counted := sync.OnceValue(func() samples { return countSamples(profile) })
+	if profile != nil {
+		for _, sample := range profile.Samples {
+			r.Samples += sample.Count
+		}
+	}
 
 	// WalkDir does not follow a link, not even at the root.
 	root, err := filepath.EvalSymlinks(root)
@@ -104,7 +109,7 @@ func Load(root string, profile *profile.Profile) (*Report, error) {
 		case err != nil:
 			r.warn(err)
 		case entry.Type().IsRegular() && (path == root || strings.HasSuffix(path, feedback.Extension)):
-			owners = append(owners, r.read(path, samples)...)
+			owners = append(owners, r.read(path, counted())...)
 		}
 		return nil
 	})

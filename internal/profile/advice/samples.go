@@ -9,7 +9,6 @@ type function struct {
 
 // samples holds the self samples of each compiled function.
 type samples struct {
-	total      int64
 	byFunction map[function]int64
 	inlined    map[function]int64 // by the name of the innermost inline frame
 }
@@ -20,7 +19,6 @@ func countSamples(profile *profile.Profile) samples {
 		return s
 	}
 	for _, sample := range profile.Samples {
-		s.total += sample.Count
 		leaf, pid := profile.Leaf(sample), profile.Threads[sample.Thread].PID
 		s.byFunction[function{pid, leaf.Symbol}] += sample.Count
 		if leaf.JIT() && len(leaf.Frames) > 1 {

@@ -128,6 +128,9 @@ func (r *Report) headline() string {
 		return "No samples: the process used too little CPU time"
 	}
 	s := fmt.Sprintf("%d samples (%s", t.All.Count, r.amount())
+	if runs := r.judge.Runs(); runs > 1 {
+		s += fmt.Sprintf(" in %d runs", runs)
+	}
 	if taken := r.bundle.SamplesTaken; taken > 0 && r.filter == (Filter{}) {
 		s += fmt.Sprintf("; the recording was thinned evenly from %d", taken)
 	}
