@@ -151,7 +151,7 @@ func (r *Report) read(path string, samples samples) []*Owner {
 	var examined sync.WaitGroup
 	examined.Go(e.examine)
 	code, err := readCode(filepath.Join(filepath.Dir(path), dumpfile.DumpName(pid)), p)
-	if err != nil && samples.total > 0 {
+	if err != nil && r.Samples > 0 {
 		r.warn(fmt.Errorf("some methods of %s lack their samples: %w", path, err))
 	}
 	for i, owner := range e.owners {

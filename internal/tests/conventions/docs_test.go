@@ -29,8 +29,8 @@ func pages(t *testing.T) []string {
 
 func TestEverySnippetIsRunByATest(t *testing.T) {
 	var tests strings.Builder
-	testenv.Check(t, fs.WalkDir(checkout, ".", func(name string, _ fs.DirEntry, err error) error {
-		if name == "build" || name == ".git" {
+	testenv.Check(t, fs.WalkDir(checkout, ".", func(name string, entry fs.DirEntry, err error) error {
+		if (name == "build" || name == ".git") && entry.IsDir() {
 			return fs.SkipDir
 		} else if strings.HasSuffix(name, "_test.go") {
 			tests.WriteString(read(t, name))

@@ -35,6 +35,7 @@ function noteOf({ kind, text }) {
 function listingOf(view, { file, missing, rows }) {
   const { profile, figures, state, current } = view;
   const selves = new Map(splitSelf(view, (charge) => (charge.file === file && charge.line > 0 ? charge.line : -1)));
+  const [most] = selves.values();
   // Stacks are merged by function, so the time under a line is known only for the whole recording.
   const whole = !isFiltered(state);
   const indent = Math.min(...rows.map(({ text }) => (text.trim() ? text.search(/\S/) : Infinity)));
@@ -46,7 +47,7 @@ function listingOf(view, { file, missing, rows }) {
       element("td", "dim line", String(line)),
       element("td", "code", text.slice(indent), ...notes.map(noteOf)));
     Object.assign(row.dataset, { self, total });
-    const heat = 0.6 * (self / figures.self[current] || 0) + (whole ? 0.15 * (total / figures.totals[current]) : 0);
+    const heat = 0.45 * (self / most || 0) + (whole ? 0.15 * (total / figures.totals[current]) : 0);
     if (heat > 0) row.style.background = `rgb(var(--heat) / ${0.05 + 0.75 * heat})`;
     return row;
   });
