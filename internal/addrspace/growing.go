@@ -99,6 +99,20 @@ func (d *growingDump) rule(machine elf.Machine, addr uint64) (found rule) {
 	return found
 }
 
+// ownName looks an address up, unless the dump is a daemon's, which answers faster.
+func (d *growingDump) ownName(began, addr, time uint64) (name string, own bool) {
+	if d.catchUp(began, time); d.index == nil || d.index.Side != nil {
+		return "", false
+	}
+	for i := d.next - 1; i >= 0; i-- {
+		if l := &d.index.Loads[i]; addr-l.Addr < uint64(l.Size) {
+			name, _ = d.index.Name(l.Place) // Unreadable is as good as unnamed.
+			break
+		}
+	}
+	return name, name != ""
+}
+
 func (d *growingDump) close() {
 	if d.index != nil {
 		d.index.Close()

@@ -133,6 +133,11 @@ func (u *Unwinder) walkerOf(p *present) unwind.Walker {
 			}
 		},
 		NameAt: func(addr, time uint64) string {
+			for _, d := range p.dumps {
+				if name, own := d.ownName(u.began, addr, time); own {
+					return name
+				}
+			}
 			if feed := u.feedOf(p); feed != nil {
 				return feed.NameAt(addr, time)
 			}

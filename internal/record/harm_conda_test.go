@@ -39,7 +39,7 @@ func TestCondaNoHarm(t *testing.T) {
 		"bun/bin/bun": {
 			{name: "bun", command: bun},
 			{name: "bun in a read-only folder", command: bun, readOnly: true},
-			{name: "bun beside jsc", command: `sh -c 'bun --print 1 && jsc -e "print(2)"'`},
+			{name: "bun without a folder for its dump", command: bun, env: "TMPDIR=/nonexistent "},
 		},
 		"dotnet/lib/dotnet/dotnet": {
 			{name: "dotnet", command: `env DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 sh -c 'dotnet "$(dirname "$(command -v dotnet)")"/sdk/*/Roslyn/bincore/csc.dll -version; ls'`},

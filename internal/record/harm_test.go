@@ -17,6 +17,7 @@ type harmCase struct {
 	name, command string
 	// setup runs first and after runs last, both without record. What after prints counts too.
 	setup, after string
+	env          string   // Assignments, for record too.
 	flags        []string // For record.
 	status       int
 	readOnly     bool
@@ -134,7 +135,7 @@ func (j *job) observe(c harmCase, prefix string) string {
 	if c.readOnly {
 		testenv.Check(j, os.Chmod(j.dir, 0o555))
 	}
-	stdout, _ := j.run(c.status, shell("exec "+prefix+c.command))
+	stdout, _ := j.run(c.status, shell(c.env+"exec "+prefix+c.command))
 	later, _ := j.run(0, shell("set -e\n"+c.after+"\nfind . | sort"))
 	testenv.Check(j, os.Chmod(j.dir, 0o755))
 	testenv.Check(j, os.RemoveAll(j.dir))

@@ -56,12 +56,12 @@ func (j job) mentions(words ...string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }
 
-// passes reports whether some line runs the program with the flag, or with "" at all.
+// passes reports whether some line runs the program with the flag.
 func (j job) passes(program, flag string) bool {
 	for line := range strings.Lines(j.text) {
 		words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\n\"';&|()=", r) })
 		at := slices.IndexFunc(words, func(word string) bool { return filepath.Base(word) == program })
-		if at >= 0 && (flag == "" || slices.Contains(words[at:], flag)) {
+		if at >= 0 && slices.Contains(words[at:], flag) {
 			return true
 		}
 	}

@@ -1,51 +1,63 @@
 package runtimes
 
-import "os"
+import (
+	"os"
+	"slices"
+	"strings"
+)
 
-// Bun and jsc both run JavaScriptCore, which aborts if it cannot create and map its dump.
+// Bun and jsc both run JavaScriptCore, and read the same variable.
 var (
 	bun = Runtime{
-		Name:        "bun",
-		Binaries:    []string{"bun", "bun.exe", "bun-profile"},
-		Switch:      switchBun,
-		OwnSwitches: []string{"JSC_useJITDump"},
-		Advise: func(h *Host, gap Gap) string {
-			return h.unswitched(gap, "JavaScript", "BUN_JSC_useJITDump", "start Bun with BUN_JSC_useJITDump=1")
-		},
+		Name:     "bun",
+		Binaries: []string{"bun", "bun.exe", "bun-profile"},
+		Switch:   switchJSC,
+		Advise:   adviseJSC,
 	}
 	jsc = Runtime{
-		Name:     "jsc",
-		Binaries: []string{"jsc", "libjavascriptcoregtk*"},
-		Switch:   switchJSC,
-		Advise: func(h *Host, gap Gap) string {
-			return h.unswitched(gap, "JavaScript", "", "start JavaScriptCore with JSC_useJITDump=1")
-		},
+		Name:        "jsc",
+		Binaries:    []string{"jsc", "libjavascriptcoregtk*"},
+		Switch:      switchJSC,
+		OwnSwitches: []string{"JSC_useJITDump"},
+		Advise:      adviseJSC,
+
+		Parse:     parseJSC,
+		Compiler:  Work{Symbols: []string{"JSC::DFG::Plan::", "JSC::JIT::compile"}, Threads: []string{"JITWorker", "JIT Worklist"}},
+		Collector: Work{Symbols: []string{"JSC::Heap::collect"}, Threads: []string{"HeapHelper", "Heap Helper", "JSC Heap"}},
 	}
 )
 
-func switchBun(h *Host) Switch {
-	// It refuses to start with a variable that it does not know.
-	if _, err := h.ask("bun", []string{"BUN_JSC_useJITDump=0"}, "--eval", "0"); err != nil {
-		return Switch{Lack: "JavaScript has no names; that takes a bun on the PATH that knows BUN_JSC_useJITDump"}
+// switchJSC leaves the dump's folder as it is: Bun aborts when it is given one.
+func switchJSC(h *Host) Switch {
+	switch {
+	case slices.Contains(h.alone, "bun"), slices.Contains(h.alone, "jsc"):
+		return Switch{Lack: "JavaScript has no names, because of --leave-alone"}
+	case !canMapIn("/tmp"), !canMapIn(os.TempDir()):
+		return Switch{Lack: "JavaScript has no names, as JavaScriptCore aborts unless /tmp and TMPDIR " +
+			"are writable and not mounted noexec"}
 	}
-	if h.job.passes("jsc", "") {
-		// It reads jsc's variables too, and aborts when it is given a folder for the dump.
-		return Switch{
-			Env:  []Setting{unlessSet("BUN_JSC_useJITDump", "0")},
-			Lack: "Bun's JavaScript has no names, as its switch and jsc's exclude each other; record them apart",
-		}
-	}
-	if !canMapIn(os.TempDir()) {
-		return Switch{Lack: "Bun's JavaScript has no names; set TMPDIR to a writable folder that is not mounted noexec"}
-	}
-	return setting(unlessSet("BUN_JSC_useJITDump", "1"))
+	return setting(unlessSet("JSC_useJITDump", "1"))
 }
 
-// switchJSC needs the command to name jsc, as these variables abort any program that is built on Bun.
-func switchJSC(h *Host) Switch {
-	// Not Dumps, which is gone for a process that outlives the recording.
-	if !h.job.passes("jsc", "") || !canMapIn("/tmp") {
-		return Switch{}
+func adviseJSC(h *Host, gap Gap) string {
+	return h.unswitched(gap, "JavaScript", "JSC_useJITDump", "start a recent Bun or jsc with JSC_useJITDump=1")
+}
+
+// parseJSC reads "JSC-TIER: NAME#HASH". The hash of its source is all that tells
+// two functions of one name apart, so it stands in for the file.
+func parseJSC(symbol string) (Name, bool) {
+	rest, ok := strings.CutPrefix(symbol, "JSC-")
+	tier, name, _ := strings.Cut(rest, ": ")
+	hash := strings.LastIndexByte(name, '#')
+	switch {
+	case !ok:
+		return Name{}, false
+	case tier == "YarrJIT":
+		return Name{Tier: "RegExp", Function: name}, true
+	case hash >= 0 && (tier == "Baseline" || tier == "DFG" || tier == "FTL"):
+		return Name{Tier: tier, Function: name[:hash], File: name[hash:]}, true
+	case strings.HasPrefix(tier, "Wasm") && !strings.HasSuffix(tier, "Thunk"):
+		return Name{Tier: tier, Function: name}, true
 	}
-	return setting(unlessSet("JSC_useJITDump", "1"), unlessSet("JSC_jitDumpDirectory", "/tmp"))
+	return Name{Tier: "Stub", Function: rest}, true
 }

@@ -22,3 +22,16 @@ func FuzzLine(f *testing.F) {
 		}
 	})
 }
+
+func TestShortenNameKeepsTheMethod(t *testing.T) {
+	for name, want := range map[string]string{
+		"A::b(int32)": "A::b(int32)",
+		"Shop.Cart::Add(class Shop.Items.Item,int32)":                        "Shop.Cart::Add(…)",
+		"Some.Long.Space.List`1[System.Pair`2[Key,Value]]::Find(!0,class X)": "…ong.Space.List`1[…]::Find(…)",
+		"Some.Very.Long.Name.Space.Of.Ours.Cart::Total()":                    "….Space.Of.Ours.Cart::Total()",
+	} {
+		if got := ShortenName(name, 29); got != want {
+			t.Errorf("%s becomes %s, want %s", name, got, want)
+		}
+	}
+}

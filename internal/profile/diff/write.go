@@ -21,7 +21,7 @@ func (r *Result) WriteText(w io.Writer) error {
 		if i == 0 {
 			fmt.Fprintf(table, format, "CHANGE", "BASE", "NEW", "FUNCTION", "WHERE")
 		}
-		fmt.Fprintf(table, format, c.Growth(), r.amount(c.Base), r.amount(c.New), text.Shorten(c.Name, nameWidth), text.Line(c.Place))
+		fmt.Fprintf(table, format, c.Growth(), r.amount(c.Base), r.amount(c.New), text.ShortenName(c.Name, nameWidth), text.Line(c.Place))
 	}
 	fmt.Fprintln(table, r.conclusion())
 	return table.Flush()
@@ -36,7 +36,7 @@ func (r *Result) WriteMarkdown(w io.Writer) error {
 			fmt.Fprint(bw, "\n| Change | Base | New | Function | Where |\n|---:|---:|---:|---|---|\n")
 		}
 		fmt.Fprintf(bw, "| %s | %s | %s | %s | %s |\n", c.Growth(), r.amount(c.Base), r.amount(c.New),
-			text.Code(text.Shorten(c.Name, nameWidth)), text.Code(c.Place))
+			text.Code(text.ShortenName(c.Name, nameWidth)), text.Code(c.Place))
 	}
 	return bw.Flush()
 }

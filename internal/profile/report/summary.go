@@ -98,10 +98,10 @@ func (r *Report) rows(n, width int) []summaryRow {
 			place = strings.TrimSpace(place + " (library)")
 		}
 		rows = append(rows, summaryRow{self: r.percent(c.Self), total: r.percent(c.Total),
-			function: text.Shorten(c.Name, width), place: place, tiers: tierSplit(c)})
+			function: text.ShortenName(c.Name, width), place: place, tiers: tierSplit(c)})
 		for _, h := range c.Helpers[:min(mostHelpers, len(c.Helpers))] {
 			if h.Percent(c.Self) >= leastOfFunction && h.Percent(r.sums().All) >= leastOfAll {
-				rows = append(rows, summaryRow{self: r.percent(h.Cost), function: text.Shorten(h.Name, width), helper: true})
+				rows = append(rows, summaryRow{self: r.percent(h.Cost), function: text.ShortenName(h.Name, width), helper: true})
 			}
 		}
 	}
