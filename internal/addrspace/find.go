@@ -145,6 +145,11 @@ func (r *Recording) locate(m *Mapping, l listing) (match, bool) {
 	path := strings.TrimSuffix(m.Path, deletedSuffix)
 	beside := filepath.Join(r.Beside, filepath.Base(path))
 	named, _ := DumpPID(path)
+	for _, f := range l.dumps[named] {
+		if f.begun() != 0 && m.Space.spaceAt(f.begun()) == m.Space {
+			return match{f, math.MaxInt, m}, true
+		}
+	}
 	if f, ok := stat(path); ok && f.id.inode == m.Inode {
 		return match{f, math.MaxInt, m}, true
 	}
@@ -160,11 +165,6 @@ func (r *Recording) locate(m *Mapping, l listing) (match, bool) {
 	}
 
 	// A copy has another inode.
-	for _, f := range l.dumps[named] {
-		if f.begun() != 0 && m.Space.spaceAt(f.begun()) == m.Space {
-			return match{f, math.MaxInt, m}, true
-		}
-	}
 	if f, ok := stat(path); ok {
 		return match{f, len(path), m}, true
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
 	"github.com/perfspewd/perfspewd/jitdump"
@@ -57,7 +58,10 @@ func (x *Index) Copy(dump, side io.Writer, keep func(i int) bool) error {
 		} else {
 			var s Summary
 			s, c.err = x.summary(l)
-			omitted = append(omitted, s)
+			// V8's 2,000 builtins come with its binary, and are no history of any one process.
+			if !x.fromV8 || !strings.HasPrefix(s.Name, "Builtin:") && !strings.HasPrefix(s.Name, "BytecodeHandler:") {
+				omitted = append(omitted, s)
+			}
 		}
 	}
 	c.writeSide(sidefile.Omitted{Bias: x.Bias, Loads: omitted})

@@ -75,11 +75,12 @@ func (b *builder) collectOthers(t *target, processes []inject.Process) error {
 }
 
 // deriveFrom restricts the bundle to those who can read the processes' files.
-// Of our own daemon's, the bundle has the originals.
+// Of those in our own folders, the bundle has the originals.
 func (b *builder) deriveFrom(processes []inject.Process) {
 	for _, p := range processes {
 		for _, path := range append(p.Dumps, p.Map) {
-			if path != "" && !b.inBundle(path) && (path != p.Map || !b.ownDaemonServed(p)) {
+			ours := b.inBundle(path) || b.bundle.Dumps != "" && strings.HasPrefix(path, b.bundle.Dumps+"/")
+			if path != "" && !ours && (path != p.Map || !b.ownDaemonServed(p)) {
 				b.bundle.Derive(path)
 			}
 		}

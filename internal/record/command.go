@@ -66,6 +66,7 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 	var ours unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_SELF, &ours) // Only wrong arguments fail.
 	began := time.Now()
+	stopHiding := s.host.HideFiles()
 	command.release()
 
 	ended := make(chan int, 1)
@@ -80,13 +81,13 @@ func Command(options Options, argv []string) (result *Result, status int, err er
 		case status = <-ended:
 		case <-time.After(grace):
 			s.warn("the command ran on for %v after it was told to stop; the profile ends there", grace)
-			result, err = s.finish(s.collectOwn)
+			result, err = s.finish(s.collectOwn, stopHiding)
 			return result, <-ended, err
 		}
 	}
 	used := command.cmd.ProcessState
 	s.bundle.ExitStatus, s.userTime = &status, used.UserTime()-time.Duration(ours.Utime.Nano())
 	s.run.WallSeconds, s.run.CPUSeconds = time.Since(began).Seconds(), (used.UserTime() + used.SystemTime()).Seconds()
-	result, err = s.finish(s.collectOwn)
+	result, err = s.finish(s.collectOwn, stopHiding)
 	return result, status, err
 }

@@ -93,7 +93,7 @@ func TestCondaDotnetKeepsTheCallerOfALongLoop(t *testing.T) {
 	j := newJob(t).asPlainUser()
 	j.record(0, j.buildDotnet("loop")...)
 	testenv.Contains(t, j.read("out/summary.md"), "OSR")
-	j.checkCallers("Shop::Sum(int32)", "Shop::Checkout()", "Shop::Main()")
+	j.checkStack("Shop::Sum(int32)", "Shop::Checkout()", "Shop::Main()")
 }
 
 func TestCondaPythonWithoutFramePointers(t *testing.T) {
@@ -103,7 +103,7 @@ func TestCondaPythonWithoutFramePointers(t *testing.T) {
 		t.Fatal("this Python keeps frame pointers")
 	}
 	j.record(0, python, "-c", "def hot(): return sum(i * i for i in range(3_000_000))\ndef warm(): hot()\nwarm()")
-	j.checkCallers("hot", "warm", "<module>")
+	j.checkStack("hot", "warm", "<module>")
 }
 
 func TestCondaPythonNamesItsChildren(t *testing.T) {
@@ -149,8 +149,8 @@ func TestCondaActionlint(t *testing.T) {
 	}
 }
 
-// checkCallers wants each sample that has the first function to have the others, and only those, above it.
-func (j *job) checkCallers(want ...string) {
+// checkStack wants each sample that has the first function to have the others, and only those, above it.
+func (j *job) checkStack(want ...string) {
 	j.Helper()
 	p, seen := j.profile(), false
 	for _, s := range p.Samples {

@@ -56,8 +56,9 @@ func TestJSC(t *testing.T) {
 
 func TestManyNodesLeaveLittle(t *testing.T) {
 	j := newJob(t)
-	const processes, eachAtMost = 10, 200 << 10 // Each writes over 2 MB.
+	const processes, eachAtMost = 10, 500 << 10 // Each writes over 2 MB. What stays grows with its samples.
 	j.record(0, "sh", "-c", "for i in $(seq "+strconv.Itoa(processes)+"); do node -e 0; done")
+	j.asPlainUser().output("cat", "out/summary.md") // The hook's private folders do not close the bundle.
 	size, err := strconv.Atoi(strings.Fields(j.output("du", "-sb", "out/jit"))[0])
 	if t.Logf("they leave %d bytes", size); err != nil || size > processes*eachAtMost {
 		t.Errorf("that is too much (%v)", err)

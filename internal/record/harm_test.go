@@ -2,9 +2,11 @@ package record_test
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -145,8 +147,12 @@ func (j *job) observe(c harmCase, prefix string) string {
 // The pid is chosen in a namespace of the test's own.
 func TestNodeReusesAPid(t *testing.T) {
 	testenv.NeedRoot(t)
-	// On another file system than /tmp, the hook has to copy.
-	for name, mount := range map[string]string{"moved": "", "copied": "mkdir sub && mount -t tmpfs none sub && cd sub && "} {
+	// From another file system than /tmp, a dump is copied.
+	const elsewhere = "mount -t tmpfs none sub && cd sub && "
+	for name, c := range map[string]struct{ outside, inside string }{
+		"moved": {}, "moved by the hook": {inside: "cd sub && "},
+		"copied": {outside: elsewhere}, "copied for the hook": {inside: elsewhere},
+	} {
 		t.Run(name, func(t *testing.T) {
 			j := newJob(t)
 			hot := []byte(j.read("hot.js"))
@@ -154,9 +160,12 @@ func TestNodeReusesAPid(t *testing.T) {
 				text := bytes.ReplaceAll(hot, []byte("hot("), []byte(function+"("))
 				testenv.Check(t, os.WriteFile(filepath.Join(j.dir, function+".js"), text, 0o644))
 			}
-			const twice = `for f in first second; do echo 20000 >/proc/sys/kernel/ns_last_pid; node "$0/$f.js" & echo $!; wait; done`
-			stdout, _ := j.run(0, j.command("unshare", "--pid", "--fork", "--mount-proc",
-				"perfspewd", "record", "-o", "out", "sh", "-c", mount+twice, j.dir))
+			const twice = `for f in first second; do echo 20000 >/proc/sys/kernel/ns_last_pid; node "$0/$f.js" & echo $!; wait; done; ls >&2`
+			stdout, stderr := j.run(0, j.command("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c",
+				"mkdir sub && "+c.outside+`perfspewd record -o "$0/out" sh -c "$1" "$0"`, j.dir, c.inside+twice))
+			if strings.Contains(stderr, "perfspewd:") || strings.Contains(stderr, ".dump") {
+				t.Errorf("it says:\n%s", stderr)
+			}
 			if lines := strings.Fields(strings.ReplaceAll(stdout, "started", "")); len(lines) != 2 || lines[0] != lines[1] {
 				t.Fatalf("the pids are %q", lines)
 			}
@@ -177,4 +186,24 @@ func TestTheAgentIsOpenToTheUserThatRootBecomes(t *testing.T) {
 	j := newJob(t).withAgent()
 	testenv.Check(t, os.Chmod(filepath.Join(j.top, "lib"), 0o700))
 	j.record(0, "setpriv", "--reuid=65533", "--regid=65533", "--clear-groups", "java", "-XX:-UsePerfData", "-version")
+}
+
+// node waits on a pipe between making its files and loading our hook.
+func TestNodesFilesAreHiddenBeforeItsHookRuns(t *testing.T) {
+	j := newJob(t)
+	j.output("mkfifo", "wait.cjs")
+	cmd := j.start(j.recorder("sh", "-c", `NODE_OPTIONS="--require ./wait.cjs $NODE_OPTIONS" node hot.js & echo started; wait`))
+	pipe, err := os.OpenFile(filepath.Join(j.dir, "wait.cjs"), os.O_WRONLY, 0)
+	testenv.Check(t, err)
+	testenv.Eventually(t, "node's files are gone", func() bool {
+		return !slices.ContainsFunc(j.files(), func(name string) bool { return strings.Contains(filepath.Base(name), "-") })
+	})
+	testenv.Check(t, errors.Join(pipe.Close(), cmd.Wait()))
+	j.checkNamed("hot")
+}
+
+func TestNodeKeepsTheDumpThatWasAskedFor(t *testing.T) {
+	j := newJob(t)
+	stdout, _ := j.run(0, j.recorder(testenv.Tool(t, "node"), "--perf-prof", "-p", "process.pid"))
+	j.read("jit-" + strings.TrimSpace(stdout) + ".dump")
 }

@@ -12,21 +12,6 @@ const ARGUMENTS = "--perf-basic-prof --interpreted-frames-native-stack --no-logf
 const fs = process.versions.deno || process.versions.bun ? null : require("fs");
 
 /**
- * @param {number} pid
- * @returns {{fd: number, path: string, kind: string}[]} V8's open files; kind is jit, perf or isolate.
- */
-function filesOf(pid) {
-  const own = new RegExp(`/(?:jit-${pid}\\.dump|perf-${pid}\\.map|isolate-0x[0-9a-f]+-${pid}-v8\\.log)$`);
-  const folder = `/proc/${pid === process.pid ? "self" : pid}/fd`;
-  const files = [];
-  for (const fd of fs.readdirSync(folder)) {
-    const path = attempt(() => fs.readlinkSync(`${folder}/${fd}`)) || "";
-    if (own.test(path)) files.push({ fd: Number(fd), path, kind: /\/(\w+)-[^/]*$/.exec(path)[1] });
-  }
-  return files;
-}
-
-/**
  * The program runs on whatever goes wrong here.
  * @template T
  * @param {() => T} step
@@ -41,31 +26,40 @@ function attempt(step) {
 }
 
 /**
- * @param {string} from
- * @param {string} to
- * @param {number} fd V8's descriptor, or -1 if it is another process's.
+ * @param {number} pid
+ * @returns {Map<string, string>} The paths of V8's open files, by their kind: jit, perf or isolate.
  */
-function move(from, to, fd) {
-  try {
-    fs.renameSync(from, to);
-  } catch (_) {
-    // On another file system, the copy takes the descriptor's number: open gives the lowest free one.
-    fs.copyFileSync(from, to);
-    if (fd < 0) return;
-    const spare = [];
-    do spare.push(fs.openSync(to, "a"));
-    while (spare[spare.length - 1] < fd);
-    fs.closeSync(fd);
-    fs.openSync(to, "a");
-    spare.forEach((other) => fs.closeSync(other));
+function filesOf(pid) {
+  const own = new RegExp(`/(jit|perf|isolate)-(?:0x[0-9a-f]+-)?${pid}(?:\\.dump|\\.map|-v8\\.log)(?: \\(deleted\\))?$`);
+  const folder = `/proc/${pid === process.pid ? "self" : pid}/fd`;
+  const files = new Map();
+  for (const fd of fs.readdirSync(folder)) {
+    const match = own.exec(attempt(() => fs.readlinkSync(`${folder}/${fd}`)));
+    if (match) files.set(match[1], match.input);
   }
+  return files;
+}
+
+/** @param {string} path */
+function touch(path) {
+  fs.closeSync(fs.openSync(path, "wx"));
+}
+
+/**
+ * Waits for record to take a dump that is on another file system.
+ * @param {string} request
+ */
+function ask(request) {
+  touch(request);
+  const never = new Int32Array(new SharedArrayBuffer(4));
+  for (let ms = 0; ms < 1000 && fs.existsSync(request); ms++) Atomics.wait(never, 0, 0, 1);
 }
 
 /**
  * @param {number} pid
  * @param {string} dumps The recording's folder, which is gone once it has ended.
  * @param {string} flags The user's own.
- * @returns {string[]} The kinds of file that there were.
+ * @returns {Map<string, string>} The files that there were.
  */
 function tidy(pid, dumps, flags) {
   const wanted = {
@@ -75,15 +69,19 @@ function tidy(pid, dumps, flags) {
   };
   const files = filesOf(pid);
   // A folder of its own, as a later process may get the same pid. Its name begins with the monotonic time.
-  const folder = files.length > 0 && attempt(() => fs.mkdtempSync(`${dumps}/${process.hrtime.bigint()}-`));
-  for (const { fd, path, kind } of files.filter((file) => !wanted[file.kind])) {
-    const name = path.slice(path.lastIndexOf("/"));
-    if (folder && kind !== "isolate") attempt(() => move(path, folder + name, pid === process.pid ? fd : -1));
-    attempt(() => fs.unlinkSync(path));
+  const folder = files.size > 0 && attempt(() => fs.mkdtempSync(`${dumps}/${process.hrtime.bigint()}-`));
+  for (const [kind, path] of files) {
+    if (wanted[kind] || path.startsWith(dumps)) continue;
+    try {
+      if (folder && kind !== "isolate") fs.renameSync(path, folder + path.slice(path.lastIndexOf("/")));
+      else fs.unlinkSync(path);
+    } catch (error) {
+      if (error.code === "EXDEV" && kind === "jit" && fs.existsSync(path)) attempt(() => ask(`${dumps}/take-${pid}`));
+    }
   }
   // Each worker would create a log. The + stands for a file without a name.
   if (pid === process.pid && !wanted.isolate) require("v8").setFlagsFromString("--no-logfile-per-isolate --logfile=+");
-  return files.map((file) => file.kind);
+  return files;
 }
 
 /** Where a code cache holds the hash of V8's flags (SerializedCodeData). */
@@ -156,10 +154,11 @@ function start() {
   const direct = ARGUMENTS.every((flag, i) => process.execArgv[i] === flag);
   if (direct) process.execArgv.splice(0, ARGUMENTS.length);
 
+  const flags = `${options} ${process.execArgv.join(" ")}`;
   // A worker's process has no abort, and its main thread has done this.
-  const kinds = process.abort.disabled ? [] : tidy(process.pid, dumps, `${options} ${process.execArgv.join(" ")}`);
+  const files = process.abort.disabled ? new Map() : tidy(process.pid, dumps, flags);
   // V8's own sampler would look for interpreted frames under a lock that the thread it interrupts may hold.
-  if (/(?:^| )--(?:cpu[-_])?prof(?: |$)/.test(`${options} ${process.execArgv.join(" ")}`)) {
+  if (/(?:^| )--(?:cpu[-_])?prof(?: |$)/.test(flags)) {
     require("v8").setFlagsFromString("--no-interpreted-frames-native-stack");
   }
   shareCodeCaches(options);
@@ -167,9 +166,9 @@ function start() {
   if (process.env.WATCH_REPORT_DEPENDENCIES) attempt(() => tidy(process.ppid, dumps, options));
   if (!fs.existsSync(dumps)) {
     process.env.NODE_OPTIONS = options;
-  } else if (kinds.includes("perf") && !kinds.includes("jit")) {
+  } else if (files.has("perf") && !files.has("jit")) {
     const note = !direct && parseInt(process.versions.node, 10) < 22 ? "node-printed-log" : "node-without-dump";
-    attempt(() => fs.closeSync(fs.openSync(`${dumps}/${note}`, "wx")));
+    attempt(() => touch(`${dumps}/${note}`));
   }
 }
 
