@@ -100,8 +100,8 @@ func (d *growingDump) rule(machine elf.Machine, addr uint64) (found rule) {
 }
 
 // ownName looks an address up, unless the dump is a daemon's, which answers faster.
-func (d *growingDump) ownName(began, addr, time uint64) (name string, own bool) {
-	if d.catchUp(began, time); d.index == nil || d.index.Side != nil {
+func (d *growingDump) ownName(u *Unwinder, addr, time uint64) (name string, own bool) {
+	if d.catchUp(u, time); d.index == nil || d.index.Side != nil {
 		return "", false
 	}
 	for i := d.next - 1; i >= 0; i-- {

@@ -134,7 +134,7 @@ func (u *Unwinder) walkerOf(p *present) unwind.Walker {
 		},
 		NameAt: func(addr, time uint64) string {
 			for _, d := range p.dumps {
-				if name, own := d.ownName(u.began, addr, time); own {
+				if name, own := d.ownName(u, addr, time); own {
 					return name
 				}
 			}
