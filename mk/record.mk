@@ -34,5 +34,6 @@ BENCH_RECORD ?= idle cpu finish memory
 bench-record: all $(SAMPLY) $(RUNTIMES)/python
 	go run ./bench/record -samply $(SAMPLY) -python $(RUNTIMES)/python/bin/python3 $(BENCH_RECORD)
 
-bench-diff: build/perfspewd
-	go run ./bench/record diff
+# It keeps its recordings. BENCH_DIFF=-fresh records again.
+bench-diff: all
+	go run ./bench/diff -cache $(CACHE)/diff-pool $(BENCH_DIFF)

@@ -1,5 +1,5 @@
-// Command record measures what `perfspewd record` costs, and how often `perfspewd
-// diff` is right. Its arguments name the measurements; docs/benchmarks.md has the method.
+// Command record measures what `perfspewd record` costs. Its arguments name the
+// measurements; docs/benchmarks.md has the method.
 package main
 
 import (
@@ -25,7 +25,6 @@ var (
 	longJobs    = flag.String("long-jobs", "tsc", "finish: the programs for the larger size")
 	fewSamples  = flag.Int("few", 25_000, "finish: the samples of the smaller size")
 	manySamples = flag.Int("many", 500_000, "finish: the samples of the larger size; memory: the stacks")
-	pairs       = flag.Int("pairs", 20, "diff: how many pairs of each kind")
 )
 
 func main() {
@@ -38,10 +37,10 @@ func main() {
 	}
 	flag.Parse()
 	measures := map[string]func(dir string) error{
-		"cpu": measureCPU, "finish": measureFinish, "memory": measureMemory, "idle": measureIdle, "diff": measureDiff,
+		"cpu": measureCPU, "finish": measureFinish, "memory": measureMemory, "idle": measureIdle,
 	}
 	if flag.NArg() == 0 || slices.ContainsFunc(flag.Args(), func(name string) bool { return measures[name] == nil }) {
-		log.Fatal("usage: record [flags] {cpu|finish|memory|idle|diff}...")
+		log.Fatal("usage: record [flags] {cpu|finish|memory|idle}...")
 	}
 	for _, name := range flag.Args() {
 		if err := inTempDir(measures[name]); err != nil {

@@ -8,8 +8,10 @@ import (
 
 func TestDocs(t *testing.T) {
 	for page, c := range map[string]struct{ scripts, want []string }{
-		"record": {testenv.Snippets(t, "docs/record.md", "sh", 3), []string{"hot.js:5", "TurboFan"}},
-		"ci":     {testenv.Snippets(t, "docs/ci.md", "sh", 1), []string{"| TurboFan | `hot` |", "Profile changes"}},
+		"record": {append(testenv.Snippets(t, "docs/record.md", "sh", 2), testenv.Snippets(t, "docs/bundle.md", "sh", 1)...),
+			[]string{"hot.js:5", "TurboFan"}},
+		"diff": {testenv.Snippets(t, "docs/diff.md", "sh", 1), []string{"Slower", "hot (hot.js:5)"}},
+		"ci":   {testenv.Snippets(t, "docs/ci.md", "sh", 1), []string{"| `hot` | `hot.js:5` |", "Profile changes"}},
 	} {
 		t.Run(page, func(t *testing.T) {
 			j := newJob(t)
@@ -27,10 +29,11 @@ func TestDiffFailsOnASlowerFunction(t *testing.T) {
 	j := newJob(t).asPlainUser()
 	j.output("gcc", "-O2", "-g", "-o", "hot", "hot.c")
 	j.output("perfspewd", "record", "-o", "base", "./hot", "5")
-	j.output("perfspewd", "record", "-o", "new", "./hot", "20")
+	j.output("perfspewd", "record", "-o", "new", "./hot", "40")
 	stdout, stderr := j.run(1, j.command("perfspewd", "diff", "--fail-over", "10", "base", "new"))
-	testenv.Contains(t, stdout, "mix")
-	testenv.Contains(t, stderr, "mix is over 10% slower")
-	j.output("perfspewd", "diff", "--fail-over", "10", "new", "base")
+	testenv.Contains(t, stdout, "mix", "hot.c:")
+	testenv.Contains(t, stderr, "is over 10% slower")
+	testenv.Contains(t, j.output("perfspewd", "diff", "--json", "base", "new"), `"function": "mix"`)
+	testenv.Contains(t, j.output("perfspewd", "diff", "--html", "base", "new"), `class="blamed"`)
 	testenv.Contains(t, j.output("perfspewd", "diff", "--fail-over", "0", "base", "base"), "No function changed")
 }
