@@ -26,7 +26,8 @@ func TestJavaScriptAgreesWithNodesProfiler(t *testing.T) {
 			testenv.Tool(t, "npm")
 			testenv.Check(t, program.Install(j.dir))
 			j.record(0, program.Command...)
-			j.output("node", slices.Concat([]string{"--cpu-prof", "--cpu-prof-name=oracle.json"}, program.Command[1:])...)
+			j.output("node", slices.Concat([]string{"--cpu-prof", "--cpu-prof-name=oracle.json"},
+				program.Command[1:])...)
 			var oracle []struct {
 				Name  string
 				Share float64
@@ -105,7 +106,8 @@ func (j *job) checkLinesAreWithinFunctions(p *profile.Profile, script string) {
 				inlined++
 			}
 			last := lastLines[[2]int{f.Line, f.Column}]
-			if frame.File != script || frame.Line < f.Line || frame.Line > last || l.Tier == "Ignition" || l.Tier == "Sparkplug" {
+			if frame.File != script || frame.Line < f.Line || frame.Line > last || l.Tier == "Ignition" ||
+				l.Tier == "Sparkplug" {
 				j.Errorf("%s, which ends on line %d, is at %s:%d", frame.Symbol, last, frame.File, frame.Line)
 			}
 		}
@@ -179,7 +181,8 @@ func TestJavaScriptLeadsBackToTypeScript(t *testing.T) {
 	t.Run("bundled and minified", func(t *testing.T) {
 		j := newJob(t)
 		j.write("sum.ts", sumTS, 0o644)
-		j.output("node", modules+"/esbuild/bin/esbuild", "sum.ts", "--bundle", "--minify", "--sourcemap", "--outfile=app.js")
+		j.output("node", modules+"/esbuild/bin/esbuild", "sum.ts", "--bundle", "--minify", "--sourcemap",
+			"--outfile=app.js")
 		testenv.Check(t, os.Remove(filepath.Join(j.dir, "sum.ts")))
 		j.record(0, "node", "app.js")
 		j.write("sum.ts", j.read("out/src/sum.ts"), 0o644) // From the map.

@@ -14,7 +14,8 @@ const profile = JSON.parse(fs.readFileSync(process.argv[2], "utf8"));
 function identify({ functionName, url, lineNumber, columnNumber }) {
   let file = url.startsWith("file:") ? fileURLToPath(url) : url;
   if (lineNumber > 0 && fs.existsSync(`${file}.map`)) {
-    const origin = new SourceMap(JSON.parse(fs.readFileSync(`${file}.map`, "utf8"))).findEntry(lineNumber, columnNumber);
+    const map = new SourceMap(JSON.parse(fs.readFileSync(`${file}.map`, "utf8")));
+    const origin = map.findEntry(lineNumber, columnNumber);
     file = fileURLToPath(new URL(origin.originalSource, pathToFileURL(file)));
     lineNumber = origin.originalLine;
   }
@@ -38,4 +39,5 @@ const samples = profile.samples.map((id) => stacks.get(id)).filter((stack) => st
 /** @type {Map<string, number>} */
 const shares = new Map();
 for (const stack of samples) for (const name of stack) shares.set(name, (shares.get(name) ?? 0) + 100 / samples.length);
-console.log(JSON.stringify([...shares].sort((a, b) => b[1] - a[1]).slice(0, 20).map(([name, share]) => ({ name, share }))));
+const costliest = [...shares].sort((a, b) => b[1] - a[1]).slice(0, 20);
+console.log(JSON.stringify(costliest.map(([name, share]) => ({ name, share }))));

@@ -21,7 +21,9 @@ func TestStacksAgreeWithV8sLog(t *testing.T) {
 		t.Run(p.Name, func(t *testing.T) {
 			dir, command := testenv.Program(t, p)
 			x := run(t, dir, slices.Concat(logFlags, command[1:])...)
-			withoutMaps := func(uid uint32, path string) ([]byte, error) { return ReadFile(uid, strings.TrimSuffix(path, "map")) }
+			withoutMaps := func(uid uint32, path string) ([]byte, error) {
+				return ReadFile(uid, strings.TrimSuffix(path, "map"))
+			}
 			shares := compare(t, dir, repaired(t, NewRepairer(withoutMaps), x))
 			// Maglev logs some calls at the statement before them, where our line is the true one.
 			if shares[whole] < 85 || shares[wrongPlace] > 0 || shares[wrongCaller] > 0.05 || shares[wrongCall] > 1 {
@@ -33,7 +35,8 @@ func TestStacksAgreeWithV8sLog(t *testing.T) {
 
 // logFlags make V8 log what it keeps out of its dump: all the inlined calls at
 // each instruction. It writes out every script too, which is too slow for a profiler.
-var logFlags = []string{"--log-code", "--log-source-position", "--log-source-code", "--no-logfile-per-isolate", "--logfile=v8.log"}
+var logFlags = []string{"--log-code", "--log-source-position", "--log-source-code", "--no-logfile-per-isolate",
+	"--logfile=v8.log"}
 
 // A logged function is optimized code, with V8's own stack for each range of it.
 type logged struct {
@@ -122,7 +125,8 @@ func judge(got, want []level) verdict {
 	}
 	leaf, rest := got[len(got)-1], want
 	// Where a closure is made is also where it starts, so either function may be named.
-	if last := want[len(want)-1]; leaf.file != last.file || leaf.line != last.line || !same(leaf, last) && leaf.line != last.Line && leaf.line != leaf.Line {
+	if last := want[len(want)-1]; leaf.file != last.file || leaf.line != last.line || !same(leaf, last) &&
+		leaf.line != last.Line && leaf.line != leaf.Line {
 		return wrongPlace
 	} else if !same(leaf, last) {
 		return shortened

@@ -164,7 +164,8 @@ func (d *dump) show(fn *function) {
 	if end.Source == start.Source && end.Line >= start.Line {
 		fn.span.last = end.Line
 	}
-	fn.shown = Symbol{Name: s.originalName(fn), Script: d.nameOf(s.origins, start.Source), Line: start.Line, Column: start.Column}
+	fn.shown = Symbol{Name: s.originalName(fn), Script: d.nameOf(s.origins, start.Source), Line: start.Line,
+		Column: start.Column}
 }
 
 // originalName undoes a minifier's work on the first and last words of a function's name.

@@ -137,6 +137,9 @@ func (s *search) consider(i int, in *script) {
 	p := place{int(s.entries[i].Line), int(s.entries[i].Column)}
 	add := func(c candidate) { s.candidates[i] = append(s.candidates[i], c) }
 	if s.load(in); in.file == nil || in == s.own.script && s.own.body == nil {
+		if n := len(in.declared); in != s.own.script && (n == 0 || p.line > in.declared[n-1].Line+maxInlined) {
+			return // Most places in a large script are past the end of the others.
+		}
 		// Without the text, a place is own's up to where another function starts.
 		last, ok := in.lastBefore(p)
 		if own := s.own.symbol; in == s.own.script && last.Line == own.Line && last.Name == own.Name {

@@ -1,6 +1,7 @@
 package v8
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,7 +61,8 @@ for (let i = 0; i < 5000; i++) outer(1000);
 `
 )
 
-var extents = lines{"outer main.js": {2, 2}, "größe main.js": {1, 1}, " main.js": {1, 3}, "mix lib.js": {6, 8}, "deep lib.js": {5, 5}}
+var extents = lines{"outer main.js": {2, 2}, "größe main.js": {1, 1}, " main.js": {1, 3}, "mix lib.js": {6, 8},
+	"deep lib.js": {5, 5}}
 
 func TestInlinedFunctionsHaveFrames(t *testing.T) {
 	dir := write(t, map[string]string{"main.js": mainJS, "lib.js": libJS})
@@ -124,7 +126,7 @@ console.log(checksum.length, scramble.length, increment.length);
 
 func expectTypeScript(t *testing.T, all []string, extents lines) {
 	t.Helper()
-	extents["checksum index.ts"], extents["scramble hash.ts"], extents["increment hash.ts"] = [2]int{5, 11}, [2]int{5, 8}, [2]int{10, 11}
+	maps.Copy(extents, lines{"checksum index.ts": {5, 11}, "scramble hash.ts": {5, 8}, "increment hash.ts": {10, 11}})
 	expect(t, all, extents, "checksum index.ts:7",
 		"checksum index.ts:8 > scramble hash.ts:6", "checksum index.ts:8 > increment hash.ts:11")
 }
@@ -133,7 +135,8 @@ func TestBundledAndMinified(t *testing.T) {
 	esbuild := testenv.NodeModules(t) + "/esbuild/bin/esbuild"
 	for _, place := range []string{"linked", "inline"} {
 		dir := write(t, typeScript)
-		testenv.Run(t, "node", esbuild, dir+"/src/index.ts", "--bundle", "--minify", "--sourcemap="+place, "--outfile="+dir+"/dist/app.js")
+		testenv.Run(t, "node", esbuild, dir+"/src/index.ts", "--bundle", "--minify", "--sourcemap="+place,
+			"--outfile="+dir+"/dist/app.js")
 		x, r := run(t, dir, "dist/app.js"), NewRepairer(ReadFile)
 		expectTypeScript(t, stacks(repaired(t, r, x), dir), lines{" app.js": {1, 1}})
 		if r.Content(dir+"/src/hash.ts") != "" {
@@ -144,10 +147,12 @@ func TestBundledAndMinified(t *testing.T) {
 		testenv.Check(t, os.Remove(dir+"/src/hash.ts"))
 		testenv.Check(t, os.WriteFile(dir+"/src/index.ts", []byte("\n"+typeScript["src/index.ts"]), 0o644))
 		r = NewRepairer(ReadFile)
-		if all := stacks(repaired(t, r, x), dir); !slices.Contains(all, "checksum index.ts (as compiled):8 > scramble hash.ts:6") {
+		all := stacks(repaired(t, r, x), dir)
+		if !slices.Contains(all, "checksum index.ts (as compiled):8 > scramble hash.ts:6") {
 			t.Errorf("after an edit: %q", all)
 		}
-		for name, original := range map[string]string{"src/hash.ts": "src/hash.ts", "src/index.ts" + asCompiled: "src/index.ts"} {
+		for name, original := range map[string]string{"src/hash.ts": "src/hash.ts",
+			"src/index.ts" + asCompiled: "src/index.ts"} {
 			if text := r.Content(filepath.Join(dir, name)); text != typeScript[original] {
 				t.Errorf("%s is %q", name, text)
 			}
@@ -186,5 +191,6 @@ func TestTypeScriptThatNodeRunsItself(t *testing.T) {
 		t.Skip("this node does not strip types")
 	}
 	dir := write(t, typeScript)
-	expectTypeScript(t, stacks(repaired(t, NewRepairer(ReadFile), run(t, dir, "src/index.ts")), dir), lines{" index.ts": {1, 14}})
+	expectTypeScript(t, stacks(repaired(t, NewRepairer(ReadFile), run(t, dir, "src/index.ts")), dir),
+		lines{" index.ts": {1, 14}})
 }

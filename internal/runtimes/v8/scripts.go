@@ -104,7 +104,8 @@ func (d *dump) list() {
 			}
 			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.Tier, a.Tier))
 		})
-		s.declared = slices.CompactFunc(s.declared, func(a, b Symbol) bool { return a.place() == b.place() && a.Name == b.Name })
+		s.declared = slices.CompactFunc(s.declared,
+			func(a, b Symbol) bool { return a.place() == b.place() && a.Name == b.Name })
 		if slices.ContainsFunc(s.declared, Symbol.isWarm) {
 			d.warm = append(d.warm, s)
 		}
@@ -269,7 +270,8 @@ func (d *dump) functionOf(s *script, body *jsfile.Function) *function {
 	}
 	fn = &function{script: s, body: body}
 	if fn.symbol, fn.ran = s.symbols[body]; !fn.ran {
-		fn.symbol = Symbol{Name: s.file.Name(body).Text, Script: s.path, Line: max(at.line, 1), Column: max(at.column, 1)}
+		fn.symbol = Symbol{Name: s.file.Name(body).Text, Script: s.path, Line: max(at.line, 1),
+			Column: max(at.column, 1)}
 	}
 	d.show(fn)
 	s.functions[at] = fn

@@ -65,7 +65,8 @@ func (d *dump) loadFromTSX(s *script, source []byte) bool {
 		}
 		wrapped := strings.HasPrefix(t.Code, "__filename=")
 		file, origins := d.parse([]byte(t.Code), false), d.parseMap(t.Map, s.path)
-		if wrapped && isModule || origins == nil || !s.fits(file, 1) || !namesAgree(file, origins, jsfile.NewText(source)) {
+		if wrapped && isModule || origins == nil || !s.fits(file, 1) ||
+			!namesAgree(file, origins, jsfile.NewText(source)) {
 			continue
 		}
 		s.file, s.origins, s.wrapped = file, origins, wrapped && len(file.Functions) > 1

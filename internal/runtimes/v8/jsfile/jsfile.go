@@ -88,7 +88,8 @@ func (f *File) Name(fn *Function) Word {
 	case TopLevel:
 		return Word{}
 	case Class:
-		if name := f.WordAt(head + len("class ")); name.Text != "" && name.Text != "extends" && f.at(name.Offset-1) == ' ' {
+		if name := f.WordAt(head + len("class ")); name.Text != "" && name.Text != "extends" &&
+			f.at(name.Offset-1) == ' ' {
 			return name
 		}
 	case Plain:

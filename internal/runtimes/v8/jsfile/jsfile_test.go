@@ -29,7 +29,8 @@ func TestFunctionsAreWhereTypeScriptHasThem(t *testing.T) {
 		"testdata/odd.js", "testdata/typed.ts", modules + "/typescript/lib/tsc.js", modules + "/marked/marked.min.js",
 		modules + "/esbuild/lib/main.js", minified[0], modules + "/tsx/dist/cli.mjs",
 	} {
-		want := strings.Split(strings.TrimSpace(testenv.Run(t, "node", "testdata/functions.js", modules+"/typescript", path)), "\n")
+		want := strings.Split(strings.TrimSpace(testenv.Run(t, "node", "testdata/functions.js",
+			modules+"/typescript", path)), "\n")
 		var got []string
 		f := parseFile(t, path)
 		for _, fn := range f.Functions[1:] {
@@ -64,7 +65,8 @@ func TestLinesEndAsInJavaScript(t *testing.T) {
 	text := NewText([]byte("a\r\nb\rc\u2028😀 d\n"))
 	for word, at := range map[string][2]int{"a": {1, 1}, "b": {2, 1}, "c": {3, 1}, "d": {4, 4}} {
 		offset, ok := text.Offset(at[0], at[1])
-		if line, column := text.Position(offset); !ok || text.WordAt(offset).Text != word || [2]int{line, column} != at {
+		if line, column := text.Position(offset); !ok || text.WordAt(offset).Text != word ||
+			[2]int{line, column} != at {
 			t.Errorf("%v is at %d, which has %q and is %d:%d", at, offset, text.WordAt(offset).Text, line, column)
 		}
 	}

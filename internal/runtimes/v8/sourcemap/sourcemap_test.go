@@ -22,7 +22,8 @@ func TestAgreesWithNode(t *testing.T) {
 		const map = new (require("module").SourceMap)(JSON.parse(fs.readFileSync(process.argv[1], "utf8")));
 		for (let line = 0; line < 2400; line++) for (let column = 0; column < 80; column += 7) {
 			const e = map.findEntry(line, column);
-			console.log(e.generatedLine === line ? [e.originalSource, e.originalLine + 1, e.originalColumn + 1].join(":") : "unmapped");
+			console.log(e.generatedLine === line ? [e.originalSource, e.originalLine + 1,
+				e.originalColumn + 1].join(":") : "unmapped");
 		}`
 	path := testenv.NodeModules(t) + "/marked/lib/marked.cjs.map"
 	data, err := os.ReadFile(path)
@@ -41,8 +42,10 @@ func TestAgreesWithNode(t *testing.T) {
 }
 
 const sections = `{"version": 3, "sections": [
-	{"offset": {"line": 0, "column": 0}, "map": {"version": 3, "sources": ["a"], "names": ["n"], "mappings": "EAAAA,G;;AACA"}},
-	{"offset": {"line": 2, "column": 9}, "map": {"version": 3, "sourceRoot": "r", "sources": ["b"], "names": ["o"], "mappings": "CAEAA;AACA"}}]}`
+	{"offset": {"line": 0, "column": 0}, "map": {"version": 3, "sources": ["a"], "names": ["n"],
+		"mappings": "EAAAA,G;;AACA"}},
+	{"offset": {"line": 2, "column": 9}, "map": {"version": 3, "sourceRoot": "r", "sources": ["b"], "names": ["o"],
+		"mappings": "CAEAA;AACA"}}]}`
 
 func TestUnmappedCodeAndSections(t *testing.T) {
 	m, err := Parse([]byte(sections))

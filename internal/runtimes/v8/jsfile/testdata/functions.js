@@ -12,7 +12,8 @@ const ranges = [];
 /** @param {import("typescript").Node} node */
 function visit(node) {
   if (ts.isArrowFunction(node)) ranges.push([node.getStart(file), node.end]);
-  else if (ts.isClassLike(node)) ranges.push([text.indexOf("class", node.modifiers?.end ?? node.getStart(file)), node.end]);
+  else if (ts.isClassLike(node)) ranges.push([text.indexOf("class", node.modifiers?.end ?? node.getStart(file)),
+    node.end]);
   else if (ts.isFunctionLike(node) && node.body) ranges.push([node.parameters.pos - 1, node.end]);
   ts.forEachChild(node, visit);
 }
