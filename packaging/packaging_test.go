@@ -73,7 +73,7 @@ func (h *home) checkDemo() {
 
 func (h *home) checkInstalled() {
 	h.Helper()
-	h.expect("javac Main.java && perfspewd record -o profile -- java Main", `C2 +Main.work +Main.java:4`)
+	h.expect("javac Main.java && perfspewd record -o profile -- java Main", `Main.work +Main.java:4 +.*C2`)
 	h.expect(`readelf -d "$PREFIX/bin/perfspewd"`, "no dynamic section")
 	h.expect(`test "perfspewd version $(pkg-config --modversion perfspew)" = "$(perfspewd --version)"`)
 	h.expect("man perfspewd-record", "perfspewd record")
