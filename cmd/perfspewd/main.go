@@ -16,7 +16,7 @@ var version string
 
 // commands are in the order of the help.
 var commands = []func() *cobra.Command{
-	newDemoCommand, newRecordCommand, newReportCommand, newDiffCommand,
+	newDemoCommand, newRecordCommand, newReportCommand, newDiffCommand, newAnnotateCommand, newHistoryCommand,
 	newServeCommand, newStatusCommand, newFlushCommand, newModeCommand, newLookupCommand, newCleanCommand,
 	newInjectCommand, newCheckCommand, newDumpCommand,
 	newAttachCommand, newFeedbackCommand, newTraceCommand,

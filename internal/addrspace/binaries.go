@@ -148,6 +148,18 @@ func (b *Binary) describe(offset uint64) *Site {
 	return site
 }
 
+// symbolAt returns the symbol at an offset in the file, and the offset of its start.
+func (b *Binary) symbolAt(offset uint64) (name string, start uint64) {
+	if b == nil {
+		return "", 0
+	}
+	addr, mapped := b.file.Address(offset)
+	if symbol, ok := b.file.Symbol(addr); mapped && ok {
+		return objfile.Demangle(symbol.Name), offset - (addr - symbol.Start)
+	}
+	return "", 0
+}
+
 // rule returns the unwind rule at an offset in the file, and whether this is the first request.
 func (b *Binary) rule(offset uint64) (r rule, first bool) {
 	r, seen := b.rules[offset]

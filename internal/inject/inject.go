@@ -28,6 +28,8 @@ type Target struct {
 	// SourcePath, if set, replaces the path of each source or IR file that the
 	// ELF files refer to. It is called once for each file.
 	SourcePath func(file string) string
+	// Binaries, if set, name the native functions that generated code calls.
+	Binaries *addrspace.Binaries
 }
 
 // Result says what a run found.

@@ -63,6 +63,7 @@ func (w *writer) planObjects() ([]*object, error) {
 			if err := w.fill(o); err != nil {
 				return nil, err
 			}
+			w.redirectCalls(o)
 			if g.plan != nil {
 				g.plan.placeTables(o)
 			}

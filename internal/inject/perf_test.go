@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/perfspewd/perfspewd/internal/addrspace"
-	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
+	v8 "github.com/perfspewd/perfspewd/internal/runtimes/v8"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 

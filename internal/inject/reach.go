@@ -214,5 +214,8 @@ func (a *answer) flush() {
 	if u := a.use; u != nil && u.function != nil {
 		u.last, u.samples = max(u.last, a.last), u.samples+a.samples
 		a.tally.NamedSamples += a.samples
+		if a.samples > 0 {
+			u.function.sampled = max(u.function.sampled, a.last)
+		}
 	}
 }

@@ -19,8 +19,9 @@ type Usage struct {
 // A function is one that a sample can reach, and its place in an ELF file.
 type function struct {
 	*addrspace.Function
-	object *object
-	offset uint64
+	object  *object
+	offset  uint64
+	sampled uint64 // about when it was last sampled itself, or zero
 }
 
 // A use is a mapping to add to the recording, so that a space has a function

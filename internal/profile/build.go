@@ -150,7 +150,7 @@ func (p *Profile) parseName(symbol string) named {
 	if n.Tier == Native || n.Tier == Kernel || n.Tier == Unnamed {
 		n.Tier += " (JIT)"
 	}
-	id := identityOf(n)
+	id := IdentityOf(n)
 	f := p.index.functions[id]
 	if f == nil {
 		f = p.newFunction(id, n.Role)
@@ -159,7 +159,8 @@ func (p *Profile) parseName(symbol string) named {
 	return named{n.Tier, f}
 }
 
-func identityOf(n runtimes.Name) Identity {
+// IdentityOf returns the function that a name stands for.
+func IdentityOf(n runtimes.Name) Identity {
 	return Identity{Name: n.Function, Origin: n.File, Line: n.Line, Column: n.Column}
 }
 
@@ -169,7 +170,7 @@ func (p *Profile) Compiled(c Compilation) (tier string, f *Function) {
 		return n.tier, n.function
 	}
 	n := runtimes.ParseName(c.Symbol)
-	return n.Tier, p.index.functions[identityOf(n)]
+	return n.Tier, p.index.functions[IdentityOf(n)]
 }
 
 func (p *Profile) newFunction(id Identity, role runtimes.Role) *Function {

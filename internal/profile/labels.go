@@ -3,6 +3,7 @@ package profile
 import (
 	"fmt"
 	"path"
+	"strings"
 
 	"github.com/perfspewd/perfspewd/internal/runtimes"
 )
@@ -22,6 +23,16 @@ func (id Identity) Place() string {
 func (id Identity) Label() string { return id.label(0) }
 
 const fullestLabel = 4
+
+// HasLabel reports whether a report may call the function so.
+func (id Identity) HasLabel(label string) bool {
+	for level := 0; level <= fullestLabel && strings.HasPrefix(label, id.Name); level++ {
+		if label == id.Name || label == id.label(level) {
+			return true
+		}
+	}
+	return false
+}
 
 // label says more of the place at each level.
 func (id Identity) label(level int) string {

@@ -168,7 +168,7 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 
 func (b *builder) writePerfData() error {
 	_, err := b.usage.Write(inject.Target{Output: b.bundle.Path(b.bundle.PerfData()),
-		ObjectDir: b.bundle.Path(b.bundle.JIT), ObjectPrefix: b.bundle.JIT, SourcePath: b.sources.place})
+		ObjectDir: b.bundle.Path(b.bundle.JIT), ObjectPrefix: b.bundle.JIT, SourcePath: b.sources.place, Binaries: &b.binaries})
 	return err
 }
 

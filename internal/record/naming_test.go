@@ -4,7 +4,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -14,9 +13,7 @@ import (
 )
 
 func (j *job) installJIT() string {
-	if runtime.GOARCH != "amd64" {
-		j.Skip("the JIT emits x86-64 code")
-	}
+	needX86(j.T)
 	return testenv.CompileC(j, filepath.Join(testenv.Root(), "internal/inject/testdata/jit.c"), "-fno-optimize-sibling-calls")
 }
 

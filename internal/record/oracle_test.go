@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,7 +97,7 @@ var (
 		"import ast, argparse\nfor _ in range(20): ast.unparse(ast.parse(open(argparse.__file__).read()))"}}
 )
 
-func TestAgreesWithPerfScript(t *testing.T) {
+func TestAgreesWithPerfAndObjdump(t *testing.T) {
 	for _, program := range []programs.Program{programs.H2, programs.TSC, python, clang} {
 		t.Run(program.Name, func(t *testing.T) {
 			j := newJob(t).withAgent()
@@ -104,6 +105,9 @@ func TestAgreesWithPerfScript(t *testing.T) {
 			testenv.Check(t, program.Install(j.dir))
 			j.run(0, j.recorder(program.Command...))
 			j.checkAgainstPerf("out")
+			if runtime.GOARCH == "amd64" && (program.Name == programs.H2.Name || program.Name == programs.TSC.Name) {
+				j.checkListings()
+			}
 		})
 	}
 }

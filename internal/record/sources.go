@@ -15,7 +15,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/objfile"
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
-	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
+	v8 "github.com/perfspewd/perfspewd/internal/runtimes/v8"
 )
 
 // sources copies the sampled source and IR files into a bundle.

@@ -11,6 +11,7 @@ import (
 
 var node = Runtime{
 	Name:        "node",
+	LowTiers:    []string{"Ignition", "Sparkplug", "Liftoff"},
 	Binaries:    []string{"node", "nodejs", "libnode.so*"},
 	Switch:      switchNode,
 	OwnSwitches: []string{"--perf-prof", "--perf-basic-prof"},

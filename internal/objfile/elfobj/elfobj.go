@@ -31,6 +31,8 @@ type Function struct {
 	Lines debuginfo.Table
 	// Unwind is sorted, and its addresses count from the function's start.
 	Unwind []ehframe.FDE
+	// Stub marks a symbol that only names the target of calls.
+	Stub bool
 }
 
 // An Object is the content of one file.

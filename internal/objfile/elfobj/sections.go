@@ -98,7 +98,11 @@ func (o *Object) assemble() ([]chunk, Layout) {
 		if f.Addr >= codeEnd {
 			section++
 		}
-		symbols = append(le.AppendUint32(symbols, names.add(f.Name)), elf.ST_INFO(elf.STB_GLOBAL, elf.STT_FUNC), 0)
+		kind, visibility := elf.STT_FUNC, elf.STV_DEFAULT
+		if f.Stub { // objdump shows a hidden label, and perf does not take it for the function of that name.
+			kind, visibility = elf.STT_NOTYPE, elf.STV_HIDDEN
+		}
+		symbols = append(le.AppendUint32(symbols, names.add(f.Name)), elf.ST_INFO(elf.STB_GLOBAL, kind), byte(visibility))
 		symbols = le.AppendUint64(le.AppendUint64(le.AppendUint16(symbols, section), f.Addr), f.Size)
 	}
 	strtab := a.add(".strtab", elf.SHT_STRTAB, names, elf.Section64{})

@@ -37,13 +37,14 @@ func Read(r *addrspace.Recording, options Options) (*profile.Profile, []string, 
 	}
 	b := &builder{namer: newNamer(r, p, options.Binaries), names: options.ThreadNames,
 		threads: map[addrspace.Thread]*thread{}, frames: map[frameKey]frame{}}
-	if err := eachSample(r.File, b.add); err != nil {
+	if err := Each(r.File, b.add); err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", r.Input, err)
 	}
 	return p, append(warnings, b.warnings()...), nil
 }
 
-func eachSample(f *perfdata.File, visit func(*perfdata.Sample) error) error {
+// Each visits a recording's samples, in the order of the file.
+func Each(f *perfdata.File, visit func(*perfdata.Sample) error) error {
 	return f.Scan(func(s *perfdata.Scanner) error {
 		var sample perfdata.Sample
 		for r := s.Next(); r != nil; r = s.Next() {
@@ -66,7 +67,7 @@ func chooseEvent(f *perfdata.File) (event *perfdata.Event, warnings []string, er
 		return f.Events[0], nil, nil
 	}
 	counts := map[string]int{}
-	err = eachSample(f, func(s *perfdata.Sample) error {
+	err = Each(f, func(s *perfdata.Sample) error {
 		counts[s.Event.Name()]++
 		return nil
 	})
@@ -113,7 +114,7 @@ func (b *builder) add(s *perfdata.Sample) (err error) {
 		return nil
 	}
 	t := b.thread(s)
-	b.addrs = instructions(b.addrs[:0], s)
+	b.addrs = Instructions(b.addrs[:0], s)
 	n := len(b.addrs)
 	b.stack = slices.Grow(b.stack[:0], n)[:n]
 	t.last = append(t.last, make([]frame, max(0, n-len(t.last)))...)
@@ -133,9 +134,9 @@ func (b *builder) add(s *perfdata.Sample) (err error) {
 	return nil
 }
 
-// instructions appends an address within each frame's instruction, innermost
+// Instructions appends an address within each frame's instruction, innermost
 // first. A return address follows its call, and may belong to the next line.
-func instructions(dst []uint64, s *perfdata.Sample) []uint64 {
+func Instructions(dst []uint64, s *perfdata.Sample) []uint64 {
 	var back uint64
 	for words := s.Callchain; len(words) >= 8; words = words[8:] {
 		if word := binary.LittleEndian.Uint64(words); word >= addrspace.LowestContext {

@@ -1,0 +1,211 @@
+// Package code follows a run by compilation, where a profile goes by function:
+// what was compiled when, and the source, IR and instructions of each.
+package code
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/perfspewd/perfspewd/internal/addrspace"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
+	"github.com/perfspewd/perfspewd/internal/profile"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
+	"github.com/perfspewd/perfspewd/internal/runtimes"
+	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
+	"github.com/perfspewd/perfspewd/internal/text"
+	"github.com/perfspewd/perfspewd/perfmap"
+)
+
+// A Run is the compilations of a recording, or of dumps alone.
+type Run struct {
+	// Functions are the hottest first, and then by name.
+	Functions []*Function
+	// Samples counts all of the recording's.
+	Samples int64
+
+	*Lister // nil without a recording
+}
+
+// A Function is the compilations that a profile sums in one row.
+type Function struct {
+	profile.Identity
+	Samples int64
+	// Compilations are the oldest first.
+	Compilations []*Compilation
+	helper       bool
+}
+
+// A Compilation is one piece of generated code.
+type Compilation struct {
+	// Number counts a function's compilations from 1.
+	Number int          `json:"number"`
+	Tier   string       `json:"tier"`
+	PID    uint32       `json:"pid"`
+	Addr   text.Address `json:"address"`
+	Size   uint32       `json:"size"`
+	// Time counts from the start of the recording, or from the first load.
+	Time time.Duration `json:"time_ns"`
+	// Lifetime is zero for code that was neither unloaded nor overwritten.
+	Lifetime time.Duration `json:"lifetime_ns,omitempty"`
+	Samples  int64         `json:"samples"`
+
+	symbol string
+	hits   *Hits // nil if it has no samples
+}
+
+// Open reads a bundle, a perf.data, a dump, or a folder of dumps. The caller closes the run.
+func Open(path string) (*Run, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	read, input := os.ReadFile, path
+	if b, err := bundle.Open(path); err == nil {
+		read, input = b.Source, b.Path(bundle.PerfDataFile)
+	} else if _, isDump := dumpfile.PID(path); isDump || info.IsDir() {
+		return openDumps(path)
+	}
+	r, err := addrspace.Open(addrspace.Options{Input: input,
+		Repair: v8.NewRepairer(func(_ uint32, file string) ([]byte, error) { return read(file) }).Repair})
+	if err != nil {
+		return nil, err
+	}
+	lister, err := NewLister(r, new(addrspace.Binaries), read)
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	run := &Run{Lister: lister, Samples: lister.samples}
+	var dumps []*dumpfile.Index
+	for _, d := range r.Dumps {
+		if d.Index != nil {
+			dumps = append(dumps, d.Index)
+		}
+	}
+	return run, run.group(dumps, r.Began())
+}
+
+func openDumps(path string) (*Run, error) {
+	var dumps []*dumpfile.Index
+	began := uint64(dumpfile.Forever)
+	err := filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
+		if _, isDump := dumpfile.PID(path); err != nil || !isDump || !entry.Type().IsRegular() {
+			return nil //nolint:nilerr // Other users' folders are expected to be closed to us.
+		}
+		x, err := dumpfile.Open(path)
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		if dumps = append(dumps, x); len(x.Loads) > 0 {
+			began = min(began, x.Loads[0].Time)
+		}
+		return nil
+	})
+	if err == nil && dumps == nil {
+		err = fmt.Errorf("%s is no bundle, and has no jit-PID.dump; name a folder that record or the daemon wrote", path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	run := new(Run)
+	return run, run.group(dumps, began)
+}
+
+// Close closes the run's files.
+func (r *Run) Close() {
+	if r.Lister != nil {
+		r.recording.Close()
+		r.binaries.Close()
+	}
+}
+
+// A loadKey finds a summary's load.
+type loadKey struct {
+	dump       *dumpfile.Index
+	time, addr uint64
+}
+
+func (r *Run) group(dumps []*dumpfile.Index, began uint64) error {
+	sampled := map[loadKey]*Hits{}
+	if r.Lister != nil {
+		for _, h := range r.Hottest {
+			sampled[loadKey{h.function.Dump.Index, h.function.Load.Time, h.function.Start}] = h
+		}
+	}
+	functions := map[profile.Identity]*Function{}
+	for _, d := range dumps {
+		loads, err := d.History()
+		if d.Close(); err != nil {
+			return err
+		}
+		all := compilations(loads, began)
+		for i := range all {
+			c := &all[i]
+			if c.hits = sampled[loadKey{d, loads[i].Time, loads[i].Addr}]; c.hits != nil {
+				c.symbol, c.Samples = c.hits.Symbol, c.hits.Samples
+			}
+			name := runtimes.ParseName(text.Line(c.symbol))
+			id := profile.IdentityOf(name)
+			f := functions[id]
+			if f == nil {
+				f = &Function{Identity: id, helper: name.Kind == runtimes.Helper}
+				functions[id], r.Functions = f, append(r.Functions, f)
+			}
+			c.Tier, f.Samples, f.Compilations = name.Tier, f.Samples+c.Samples, append(f.Compilations, c)
+		}
+	}
+	for _, f := range r.Functions {
+		slices.SortStableFunc(f.Compilations, func(a, b *Compilation) int { return cmp.Compare(a.Time, b.Time) })
+		for i, c := range f.Compilations {
+			c.Number = i + 1
+		}
+	}
+	slices.SortStableFunc(r.Functions, func(a, b *Function) int { return cmp.Compare(b.Samples, a.Samples) })
+	return nil
+}
+
+// compilations ends each load when it was unloaded, or else when another took its first byte.
+func compilations(loads []dumpfile.Summary, began uint64) []Compilation {
+	all := make([]Compilation, len(loads))
+	var memory perfmap.Ranges[int]
+	for i, l := range loads {
+		all[i] = Compilation{PID: l.PID, Addr: text.Address(l.Addr), Size: l.Size, symbol: l.Name,
+			Time: time.Duration(l.Time - began)}
+		if l.Until != dumpfile.Forever {
+			all[i].Lifetime = time.Duration(l.Until - l.Time)
+		}
+		end := l.Addr + uint64(l.Size)
+		for old := range memory.Overlapping(l.Addr, end) {
+			if c := &all[old.Value]; c.Lifetime == 0 && uint64(c.Addr) >= l.Addr && c.PID == l.PID {
+				c.Lifetime = all[i].Time - c.Time
+			}
+		}
+		memory.Set(perfmap.Range[int]{Start: l.Addr, End: end, Value: i})
+	}
+	return all
+}
+
+// Find returns the functions that a report may call by a name, the hottest first.
+func (r *Run) Find(label string) (found []*Function) {
+	for _, f := range r.Functions {
+		if f.HasLabel(label) {
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
+// Hosts returns the compilations in which a function was sampled as an inlined call, the hottest first.
+func (r *Run) Hosts(label string) (hosts []*Function) {
+	for _, f := range r.Functions {
+		if slices.ContainsFunc(f.Compilations, func(c *Compilation) bool { return c.hits != nil && r.inlines(c.hits, label) }) {
+			hosts = append(hosts, f)
+		}
+	}
+	return hosts
+}

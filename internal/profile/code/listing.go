@@ -1,0 +1,165 @@
+package code
+
+import (
+	"cmp"
+	"debug/elf"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/perfspewd/perfspewd/debuginfo"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
+	"github.com/perfspewd/perfspewd/internal/objfile/disasm"
+	"github.com/perfspewd/perfspewd/internal/runtimes"
+	"github.com/perfspewd/perfspewd/internal/text"
+)
+
+// maxColumns is for minified code, which has lines of megabytes.
+const maxColumns = 200
+
+// A Listing is the instructions of one compilation, and the texts that they came from.
+type Listing struct {
+	Symbol       string        `json:"symbol"`
+	Samples      int64         `json:"samples"`
+	Views        []View        `json:"views"`
+	Instructions []Instruction `json:"instructions"`
+}
+
+// A View is the source, or one IR.
+type View struct {
+	Name string `json:"name"`
+	// Lines are in the order in which the instructions first need them.
+	Lines []Line `json:"lines"`
+}
+
+// A Line is one line of a view.
+type Line struct {
+	Place string `json:"place,omitempty"`
+	Text  string `json:"text"`
+	// Inlined is the function that the line is in, if that is not the compilation's own.
+	Inlined string `json:"inlined,omitempty"`
+	Samples int64  `json:"samples,omitempty"`
+}
+
+// An Instruction is one of a listing.
+type Instruction struct {
+	Offset  int    `json:"offset"`
+	Text    string `json:"text"`
+	Samples int64  `json:"samples,omitempty"`
+	// Lines has, for each view, the index of its line, or -1.
+	Lines []int `json:"lines"`
+}
+
+// Hits returns a compilation's samples, or an error that says why it has no listing.
+func (c *Compilation) Hits() (*Hits, error) {
+	if c.hits == nil {
+		return nil, fmt.Errorf("compilation %d was never sampled, so the recording has no code for it", c.Number)
+	}
+	return c.hits, nil
+}
+
+// Size returns the size of the code.
+func (h *Hits) Size() int { return int(h.function.End - h.function.Start) }
+
+// List disassembles a compilation.
+func (l *Lister) List(h *Hits) (*Listing, error) {
+	body, err := l.recording.Read(h.function)
+	if err != nil {
+		return nil, err
+	}
+	listing := &Listing{Symbol: h.Symbol, Samples: h.Samples, Views: []View{}, Instructions: l.instructions(h, body)}
+	if len(body.Lines.Entries) > 0 {
+		l.addView(listing, h, &body.Lines)
+	}
+	return listing, nil
+}
+
+func (l *Lister) instructions(h *Hits, body *dumpfile.Function) (all []Instruction) {
+	f := h.function
+	machine := cmp.Or(f.Dump.Header.Machine, l.recording.Machine())
+	if !slices.ContainsFunc(body.Code, func(b byte) bool { return b != 0 }) {
+		machine = elf.EM_NONE // Its writer had no bytes, as for what an interpreter runs.
+	}
+	names := map[int64]string{}
+	for in := range disasm.List(machine, body.Code, slices.Sorted(maps.Keys(h.exact))) {
+		if in.Branch && names[in.Target] == "" {
+			names[in.Target] = l.targetName(h, in.Target)
+		}
+		row := Instruction{Offset: in.Offset, Text: in.Text, Lines: []int{}}
+		if in.Branch {
+			row.Text += " " + names[in.Target]
+		}
+		for offset := in.Offset; offset < in.Offset+in.Size; offset++ {
+			row.Samples += h.byOffset[offset]
+		}
+		all = append(all, row)
+	}
+	if all == nil {
+		for _, offset := range slices.Sorted(maps.Keys(h.byOffset)) {
+			all = append(all, Instruction{Offset: offset, Text: "(no machine code)", Samples: h.byOffset[offset], Lines: []int{}})
+		}
+	}
+	return all
+}
+
+func (l *Lister) targetName(h *Hits, offset int64) string {
+	f := h.function
+	if uint64(offset) < f.End-f.Start {
+		return fmt.Sprintf("+%x", offset)
+	}
+	addr := f.Start + uint64(offset)
+	if name := l.recording.TargetName(f.Owner.PID, addr, h.last, l.binaries); name != "" {
+		return "<" + text.Shorten(name, maxColumns) + ">"
+	}
+	return text.Address(addr).String()
+}
+
+func (l *Lister) addView(listing *Listing, h *Hits, table *debuginfo.Table) {
+	view, indexes := View{Name: "source"}, map[debuginfo.Location]int{}
+	for i := range listing.Instructions {
+		in, index := &listing.Instructions[i], -1
+		if stack := table.Lookup(uint32(in.Offset)); stack != nil && stack[0].Line != 0 {
+			at, known := stack[0], false
+			at.Column = 0
+			if index, known = indexes[at]; !known {
+				index, indexes[at] = len(view.Lines), len(view.Lines)
+				view.Lines = append(view.Lines, l.line(&view, h, at))
+			}
+			view.Lines[index].Samples += in.Samples
+		}
+		in.Lines = append(in.Lines, index)
+	}
+	listing.Views = append(listing.Views, view)
+}
+
+// line also names a view after its IR.
+func (l *Lister) line(view *View, h *Hits, at debuginfo.Location) Line {
+	line, file := Line{Place: text.Line(fmt.Sprintf("%s:%d", filepath.Base(at.File), at.Line))}, at.File
+	if _, extension, isIR := dumpfile.Split(file); isIR {
+		// It lies beside its dump, wherever that was when it was written.
+		view.Name, line.Place, file = text.Line(extension), "", l.beside(h, file)
+	}
+	if at.Function != "" {
+		line.Inlined = text.Line(runtimes.ParseName(at.Function).Function)
+	}
+	lines, read := l.files[file]
+	if !read {
+		data, _ := l.read(file) // A line without its text still has its place.
+		lines = strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n")
+		l.files[file] = lines
+	}
+	if int(at.Line) <= len(lines) {
+		line.Text = text.Shorten(strings.TrimSpace(lines[at.Line-1]), maxColumns)
+	}
+	return line
+}
+
+func (l *Lister) beside(h *Hits, file string) string {
+	path := filepath.Join(filepath.Dir(h.function.Dump.Path), filepath.Base(file))
+	if name, err := filepath.Rel(l.recording.Beside, path); err == nil && l.recording.Bundled {
+		return name
+	}
+	return path
+}

@@ -1,0 +1,136 @@
+package record_test
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
+	"github.com/perfspewd/perfspewd/internal/profile/code"
+	"github.com/perfspewd/perfspewd/internal/testenv"
+)
+
+func needX86(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the JIT emits x86-64 code")
+	}
+}
+
+func (j *job) recordTiers() {
+	needX86(j.T)
+	j.output("gcc", "-O2", "-I", filepath.Join(testenv.Root(), "include"), "-o", "tiers", "tiers.c")
+	j.write("app.lua", "function sum(n)\nlocal i = n\nx = x * x\nbump()\nuntil i == 0\nreturn x\n", 0o644)
+	j.record(0, "--mode", "ir", "./tiers", filepath.Join(j.dir, "app.lua"))
+	testenv.Check(j, os.Rename(filepath.Join(j.dir, "out"), filepath.Join(j.dir, "moved")))
+}
+
+func TestEightCompilations(t *testing.T) {
+	j := newJob(t)
+	j.recordTiers()
+	var history code.History
+	testenv.Check(t, json.Unmarshal([]byte(j.output("perfspewd", "history", "--json", "moved", "sum")), &history))
+	var tiers []string
+	for _, c := range history.Recompiled[0].Compilations {
+		if tiers = append(tiers, c.Tier); c.Samples == 0 || c.Lifetime == 0 || c.Size != 18 {
+			t.Errorf("%+v lacks samples, a lifetime or its size", c)
+		}
+	}
+	if !slices.Equal(tiers, slices.Repeat([]string{"Baseline", "Ion"}, 4)) {
+		t.Errorf("the tiers are %v", tiers)
+	}
+	testenv.Contains(t, j.output("perfspewd", "history", "moved/jit"), "again and again", "Baseline ×4, Ion ×4")
+	testenv.Contains(t, j.output("perfspewd", "annotate", "moved", "sum", "-c", "1,2"),
+		"bl │ Call helper", "lir │ Call helper", "callq <bumpCounter>", "jne +3", "┃ Ion: sum")
+	_, stderr := j.run(1, j.command("perfspewd", "annotate", "moved", "product"))
+	testenv.Contains(t, stderr, `no JIT compiled a function "product"`)
+
+	j.dir = filepath.Join(j.dir, "moved")
+	testenv.Contains(t, j.output("perf", "annotate", "-f", "--stdio", "Ion: sum (app.lua:1:1)"), "<bumpCounter>")
+}
+
+// checkListings has objdump judge the instructions of the hottest code, and a search of the dump their targets.
+func (j *job) checkListings() {
+	t := j.T
+	run, err := code.Open(filepath.Join(j.dir, "out"))
+	testenv.Check(t, err)
+	defer run.Close()
+	var dump *dumpfile.Index
+	for _, path := range testenv.Dumps(filepath.Join(j.dir, "out")) {
+		dump, err = dumpfile.Open(path)
+		testenv.Check(t, err)
+	}
+	loads, err := dump.History()
+	testenv.Check(t, err)
+
+	c := listingCheck{T: t, dump: dump, loads: loads}
+	for _, f := range run.Functions {
+		for _, compilation := range f.Compilations {
+			hits, err := compilation.Hits()
+			if err != nil || c.listed == 60 || !slices.Contains([]string{"C1", "C2", "TurboFan", "Sparkplug"}, compilation.Tier) {
+				continue
+			}
+			listing, err := run.List(hits)
+			testenv.Check(t, err)
+			c.check(compilation, listing)
+		}
+	}
+	t.Logf("%d compilations have %d instructions and %d named calls", c.listed, c.instructions, c.calls)
+	if c.listed < 10 || c.calls == 0 {
+		t.Error("that is too few")
+	}
+}
+
+type listingCheck struct {
+	*testing.T
+	dump                        *dumpfile.Index
+	loads                       []dumpfile.Summary
+	listed, instructions, calls int
+}
+
+func (c *listingCheck) check(compilation *code.Compilation, listing *code.Listing) {
+	start := uint64(compilation.Addr)
+	at := slices.IndexFunc(c.dump.Loads, func(l dumpfile.Load) bool { return l.Addr == start && l.Size == compilation.Size })
+	stored, err := c.dump.Function(&c.dump.Loads[at])
+	testenv.Check(c, err)
+	if bytes.Count(stored.Code, []byte{0}) == len(stored.Code) {
+		return
+	}
+	c.listed++
+	// Tables and padding follow the code. It is hot up to its last sample.
+	hot := len(listing.Instructions)
+	for listing.Instructions[hot-1].Samples == 0 {
+		hot--
+	}
+	for i, want := range testenv.Objdump(c, elf.EM_X86_64, stored.Code)[:hot] {
+		in := listing.Instructions[i]
+		if c.instructions++; in.Offset != want.Offset {
+			c.Errorf("%s: %+v follows %+v, and objdump has %+v", listing.Symbol, in, listing.Instructions[i-1], want)
+			return
+		}
+		if want.HasTarget && strings.HasPrefix(want.Text, "call") && uint64(want.Target) >= uint64(len(stored.Code)) {
+			c.checkCall(in, start+uint64(want.Target))
+		}
+	}
+}
+
+func (c *listingCheck) checkCall(in code.Instruction, target uint64) {
+	var names []string
+	for _, l := range c.loads {
+		if offset := target - l.Addr; offset < uint64(l.Size) {
+			names = append(names, strings.TrimSuffix(fmt.Sprintf("%s+%#x", l.Name, offset), "+0x0"))
+		}
+	}
+	if names == nil {
+		return // It is native code.
+	}
+	if c.calls++; !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(in.Text, " <"+name+">") }) {
+		c.Errorf("%s calls one of %q", in.Text, names)
+	}
+}
