@@ -25,7 +25,8 @@ type Function struct {
 	Size int
 	// Time is CLOCK_MONOTONIC in nanoseconds from before it first ran. Zero means now.
 	Time uint64
-	// Lines need not be sorted or closed. Paths should be absolute.
+	// Lines need not be sorted or closed. Paths should be absolute. Where its entries
+	// give the IR, its Others can give the source, for `perfspewd annotate`.
 	Lines debuginfo.Table
 	// IR is text, one instruction a line. IRExtension ends its file's name, and defaults to "ir".
 	IR          []byte

@@ -21,14 +21,20 @@ type Recorder struct {
 	start, size int
 	frame       uint32 // the inlined call that lines now belong to
 
-	source    debuginfo.Table
-	ir        []byte
-	irEntries []debuginfo.Entry
-	passes    []wire.Pass
-	nodes     []debuginfo.Entry
-	cfi       []byte
-	ranges    []namedRange
-	name      []byte
+	source debuginfo.Table
+	irs    []listing
+	more   []wire.IR
+	passes []wire.Pass
+	nodes  []debuginfo.Entry
+	cfi    []byte
+	ranges []namedRange
+	name   []byte
+}
+
+// A listing is one IR of a function.
+type listing struct {
+	wire.IR
+	entries []debuginfo.Entry
 }
 
 // A namedRange runs to the start of the next.
@@ -55,7 +61,7 @@ func (r *Recorder) End(offset int) { r.size = r.relative(offset) }
 func (r *Recorder) Reset() {
 	r.mode, r.size, r.frame = Off, 0, 0
 	r.source.Reset()
-	r.ir, r.irEntries, r.passes, r.nodes = r.ir[:0], r.irEntries[:0], r.passes[:0], r.nodes[:0]
+	r.irs, r.more, r.passes, r.nodes = r.irs[:0], r.more[:0], r.passes[:0], r.nodes[:0]
 	r.cfi, r.ranges = r.cfi[:0], r.ranges[:0]
 }
 
@@ -101,30 +107,44 @@ func (r *Recorder) LeaveInline() {
 // table. Operands may be empty, and show from IROps up.
 func (r *Recorder) Op(offset, opcode int, operands string) {
 	if r.mode >= IR {
-		r.addIR(offset, r.tier.opcode(opcode), operands)
+		r.addIR(r.tier.Extension, offset, r.tier.opcode(opcode), operands)
 	}
 }
 
 // Text adds an IR line of free text for the code from offset on.
 func (r *Recorder) Text(offset int, text string) {
 	if r.mode >= IR {
-		r.addIR(offset, text, "")
+		r.addIR(r.tier.Extension, offset, text, "")
 	}
 }
 
-func (r *Recorder) addIR(offset int, text, operands string) {
-	at := len(r.ir)
-	r.ir = append(r.ir, text...)
-	if r.mode >= IROps && operands != "" {
-		r.ir = append(append(r.ir, ' '), operands...)
+// TextIn is Text for a further IR, such as an SSA form, whose file has another
+// extension. A function can have seven IRs.
+func (r *Recorder) TextIn(extension string, offset int, text string) {
+	if r.mode >= IR {
+		r.addIR(extension, offset, text, "")
 	}
-	for i, b := range r.ir[at:] {
+}
+
+func (r *Recorder) addIR(extension string, offset int, text, operands string) {
+	i := slices.IndexFunc(r.irs, func(l listing) bool { return l.Extension == extension })
+	if i < 0 {
+		i, r.irs = len(r.irs), slices.Grow(r.irs, 1)[:len(r.irs)+1]
+		r.irs[i] = listing{wire.IR{Extension: extension, Text: r.irs[i].Text[:0]}, r.irs[i].entries[:0]}
+	}
+	l := &r.irs[i]
+	at := len(l.Text)
+	l.Text = append(l.Text, text...)
+	if r.mode >= IROps && operands != "" {
+		l.Text = append(append(l.Text, ' '), operands...)
+	}
+	for i, b := range l.Text[at:] {
 		if b == '\n' {
-			r.ir[at+i] = ' '
+			l.Text[at+i] = ' '
 		}
 	}
-	r.ir = append(r.ir, '\n')
-	r.irEntries = append(r.irEntries, debuginfo.Entry{Offset: uint32(r.relative(offset)), Line: uint32(len(r.irEntries) + 1), File: IRFile})
+	l.Text = append(l.Text, '\n')
+	l.entries = append(l.entries, debuginfo.Entry{Offset: uint32(r.relative(offset)), Line: uint32(len(l.entries) + 1)})
 }
 
 // Pass adds, in IRGraph mode, a snapshot of the graph as a JSON value.
@@ -172,18 +192,45 @@ func (r *Recorder) Save(name Name, code []byte) error {
 		return nil
 	}
 	r.name = name.append(r.tier.appendPrefix(r.name[:0]))
-	f := wire.Function{Name: r.nameView(), Addr: addressOf(code), Code: code[:min(r.size, len(code))], CFI: r.cfi}
-
-	// A dump has one line table per function: take the richest that was recorded.
-	switch {
-	case len(r.passes) > 0:
-		f.Lines.Entries, f.Passes, f.IRExtension = r.nodes, r.passes, r.tier.Extension
-	case len(r.irEntries) > 0:
-		f.Lines.Entries, f.IR, f.IRExtension = r.irEntries, r.ir, r.tier.Extension
-	default:
-		f.Lines = r.source
+	f := wire.Function{Name: view(r.name), Addr: addressOf(code), Code: code[:min(r.size, len(code))], CFI: r.cfi}
+	if f.Lines = r.source; len(r.passes)+len(r.irs) > 0 {
+		r.addViews(&f)
 	}
 	return r.client.load(&f, len(f.Code))
+}
+
+// addViews gives the dump, which has one line table for a function, the richest
+// that was recorded: the graph's, or else the tier's own IR. The others go beside it.
+func (r *Recorder) addViews(f *wire.Function) {
+	main, others := r.nodes, r.source.Entries
+	if len(r.passes) > 0 {
+		f.Passes, f.IRExtension = r.passes, r.tier.Extension
+	} else {
+		main = nil
+	}
+	for _, l := range r.irs {
+		own, file := l.Extension == r.tier.Extension, uint32(IRFile)
+		if own && f.Passes == nil {
+			f.IR, f.IRExtension = l.Text, l.Extension
+		} else {
+			r.more = append(r.more, l.IR)
+			file -= uint32(len(r.more))
+		}
+		for i := range l.entries {
+			l.entries[i].File = file
+		}
+		if own && len(main) == 0 {
+			main = l.entries
+		} else {
+			others = append(others, l.entries...)
+		}
+	}
+	if sources := len(r.source.Entries); len(main) == 0 {
+		main, others = others[:sources], others[sources:]
+	} else {
+		r.source.Entries = others // so that its memory is kept
+	}
+	f.Lines.Entries, f.Lines.Others, f.MoreIR = main, others, r.more
 }
 
 // SaveRanges publishes one symbol for each range or handler, and resets.
@@ -204,10 +251,10 @@ func (r *Recorder) SaveRanges(code []byte) (err error) {
 			r.name = r.tier.appendPrefix(r.name)
 		}
 		r.name = append(append(r.name, named.prefix...), named.name...)
-		err = cmp.Or(err, r.client.Load(r.nameView(), code[named.start:end]))
+		err = cmp.Or(err, r.client.Load(view(r.name), code[named.start:end]))
 	}
 	return err
 }
 
-// nameView returns r.name without a copy, for a call that does not keep it.
-func (r *Recorder) nameView() string { return unsafe.String(unsafe.SliceData(r.name), len(r.name)) }
+// view returns bytes as a string without a copy, for a call that does not keep it.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -15,6 +15,9 @@ type Table struct {
 	Files   []string
 	Entries []Entry
 	Frames  []Frame
+	// Others describe the same code in other ways, such as its source where Entries
+	// give its IR. They are in no order, and only Validate and Reset look at them.
+	Others []Entry
 }
 
 // An Entry gives the position of the code from Offset to the next entry.
@@ -48,19 +51,21 @@ type Location struct {
 
 // Reset empties the table and keeps its memory.
 func (t *Table) Reset() {
-	t.Files, t.Entries, t.Frames = t.Files[:0], t.Entries[:0], t.Frames[:0]
+	t.Files, t.Entries, t.Frames, t.Others = t.Files[:0], t.Entries[:0], t.Frames[:0], t.Others[:0]
 }
 
 // Validate reports the first reference to a file or frame that does not exist.
 // The other methods need a valid table.
 func (t *Table) Validate() error {
 	files, frames := uint32(len(t.Files)), uint32(len(t.Frames))
-	for i := range t.Entries {
-		switch e := &t.Entries[i]; {
-		case e.File >= files:
-			return fmt.Errorf("entry %d is in file %d, but there are %d files, counted from 0", i, e.File, files)
-		case e.Frame > frames:
-			return fmt.Errorf("entry %d is in inline frame %d, but there are %d frames, counted from 1", i, e.Frame, frames)
+	for _, entries := range [][]Entry{t.Entries, t.Others} {
+		for i := range entries {
+			switch e := &entries[i]; {
+			case e.File >= files:
+				return fmt.Errorf("entry %d is in file %d, but there are %d files, counted from 0", i, e.File, files)
+			case e.Frame > frames:
+				return fmt.Errorf("entry %d is in inline frame %d, but there are %d frames, counted from 1", i, e.Frame, frames)
+			}
 		}
 	}
 	for i, f := range t.Frames {

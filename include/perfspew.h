@@ -92,6 +92,10 @@ typedef struct {
     const void *cfi; /* DW_CFA instructions from the entry; code factor 1, data factor -8 */
     size_t cfi_size;
     int unreadable; /* its bytes cannot be read at all, as in execute-only memory */
+    /* Perf shows only the entries above. These give further views of the same code for
+     * `perfspewd annotate`, such as its source where those give its IR. */
+    const perfspew_entry *other_entries;
+    size_t other_entry_count;
 } perfspew_function;
 
 int perfspew_load_function(const perfspew_function *function);
@@ -99,6 +103,17 @@ int perfspew_load_function(const perfspew_function *function);
 int perfspew_move(const void *from, const void *to, size_t size);
 /* Says that the function that starts at code is gone. */
 int perfspew_unload(const void *code);
+
+/* History ------------------------------------------------------------------- */
+
+/* Says, after its load, that a function was compiled just now, and in how many nanoseconds or 0. */
+int perfspew_compiled(const void *code, uint64_t nanoseconds);
+/* Unloads a function for a reason, such as "deoptimized". */
+int perfspew_unload_because(const void *code, const char *reason);
+/* Tells of something that made no code, such as an abort. at is in the function that it concerns, or NULL. */
+int perfspew_event(const void *at, const char *text);
+/* Says that live code has new bytes at an address. It stays the same compilation. Pass NULL to read them there. */
+int perfspew_patch(const void *address, const void *bytes, size_t size);
 
 /* The recorder -------------------------------------------------------------- */
 
@@ -126,7 +141,7 @@ typedef struct {
     const perfspew_tier *tier;
     int mode, failed;
     uint32_t start, size, frame, ir_lines;
-    perfspew__buffer buffers[10];
+    perfspew__buffer buffers[13];
 } perfspew_recorder;
 
 /* Begins a function at an offset of the assembler's buffer; all later offsets are
@@ -140,6 +155,8 @@ void perfspew_leave_inline(perfspew_recorder *r);
 /* Adds an IR line for the code from offset on. Operands may be NULL, and show from ir-ops up. */
 void perfspew_record_op(perfspew_recorder *r, uint32_t offset, uint32_t opcode, const char *operands);
 void perfspew_record_text(perfspew_recorder *r, uint32_t offset, const char *text);
+/* The same for a further IR, such as an SSA form, whose file has another extension. A function can have seven IRs. */
+void perfspew_record_text_in(perfspew_recorder *r, const char *extension, uint32_t offset, const char *text);
 /* For ir-graph: a snapshot of the graph as a JSON value, and the instruction that starts at offset. */
 void perfspew_record_pass(perfspew_recorder *r, const char *pass, const char *json);
 void perfspew_record_node(perfspew_recorder *r, uint32_t offset, uint32_t id);
@@ -216,11 +233,13 @@ enum {
 
 /* From docs/protocol.md. */
 enum { PERFSPEW__HELLO = 1, PERFSPEW__LOAD, PERFSPEW__MOVE, PERFSPEW__UNLOAD, PERFSPEW__FLUSH,
-       PERFSPEW__RING, PERFSPEW__WAKE, PERFSPEW__SHARE,
+       PERFSPEW__RING, PERFSPEW__WAKE, PERFSPEW__SHARE, PERFSPEW__NOTE = 10,
        PERFSPEW__WELCOME = 64, PERFSPEW__MODE, PERFSPEW__FLUSHED, PERFSPEW__ERROR, PERFSPEW__PROGRESS = 69,
        PERFSPEW__WANT_PROGRESS = 1 << 16 };
 enum { PERFSPEW__NAME = 1, PERFSPEW__CODE, PERFSPEW__FILE, PERFSPEW__LINES, PERFSPEW__ENTRIES, PERFSPEW__FRAME,
-       PERFSPEW__EXTENSION, PERFSPEW__IR, PERFSPEW__PASS, PERFSPEW__EH_FRAME, PERFSPEW__CFI };
+       PERFSPEW__EXTENSION, PERFSPEW__IR, PERFSPEW__PASS, PERFSPEW__EH_FRAME, PERFSPEW__CFI,
+       PERFSPEW__OTHERS, PERFSPEW__MORE_IR };
+enum { PERFSPEW__COMPILED = 1, PERFSPEW__REASON, PERFSPEW__EVENT, PERFSPEW__PATCH };
 enum { PERFSPEW__SKIPPED, PERFSPEW__RETRY, PERFSPEW__FATAL };
 enum { PERFSPEW__RING_HEADER = 64 << 10, PERFSPEW__RING_SIZE = 4 << 20, PERFSPEW__MAX_FRAME = 128 << 20,
        PERFSPEW__MAX_SHARES = 8, PERFSPEW__MS = 1000000, PERFSPEW__PATIENCE = 1000 * PERFSPEW__MS };
@@ -567,7 +586,7 @@ PERFSPEW__HOT void perfspew__put_text(perfspew__sink *out, int type, const uint3
 typedef struct {
     const perfspew_line *lines;
     size_t line_count;
-    const perfspew__buffer *passes; /* encoded sections */
+    const perfspew__buffer *sections; /* passes and further IRs, encoded */
 } perfspew__extra;
 
 PERFSPEW__HOT void perfspew__put_sections(perfspew__sink *out, const perfspew_function *f, const perfspew__extra *extra) {
@@ -580,10 +599,11 @@ PERFSPEW__HOT void perfspew__put_sections(perfspew__sink *out, const perfspew_fu
         perfspew__put_text(out, PERFSPEW__FRAME, fields, 4, frame->name);
     }
     perfspew__put_section(out, PERFSPEW__ENTRIES, f->entries, f->entry_count, sizeof *f->entries);
+    perfspew__put_section(out, PERFSPEW__OTHERS, f->other_entries, f->other_entry_count, sizeof *f->entries);
     perfspew__put_section(out, PERFSPEW__LINES, extra->lines, extra->line_count, sizeof *extra->lines);
     perfspew__put_section(out, PERFSPEW__EXTENSION, f->ir_extension, perfspew__length(f->ir_extension), 1);
     perfspew__put_section(out, PERFSPEW__IR, f->ir, f->ir_size, 1);
-    if (extra->passes) perfspew__put(out, extra->passes->data, extra->passes->size);
+    if (extra->sections) perfspew__put(out, extra->sections->data, extra->sections->size);
     perfspew__put_section(out, PERFSPEW__EH_FRAME, f->eh_frame, f->eh_frame_size, 1);
     perfspew__put_section(out, PERFSPEW__CFI, f->cfi, f->cfi_size, 1);
 }
@@ -635,7 +655,7 @@ __attribute__((noinline)) static int perfspew__load_lines(const char *name, cons
                                                           const char *file, const perfspew_line *lines, size_t count) {
     perfspew__extra extra = {lines, perfspew_mode() >= PERFSPEW_SRC ? count : 0, NULL};
     /* Spelled out, so that the compiler drops the unused sections. */
-    perfspew_function f = {name, code, code, size, 0, &file, extra.line_count != 0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, NULL, 0, 0};
+    perfspew_function f = {name, code, code, size, 0, &file, extra.line_count != 0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, NULL, 0, 0, NULL, 0};
     return perfspew__load(&f, &extra);
 }
 
@@ -665,6 +685,30 @@ static int perfspew__event(int type, const void *from, const void *to, size_t si
 
 int perfspew_move(const void *from, const void *to, size_t size) { return perfspew__event(PERFSPEW__MOVE, from, to, size); }
 int perfspew_unload(const void *code) { return perfspew__event(PERFSPEW__UNLOAD, code, NULL, 0); }
+
+static int perfspew__note(uint32_t kind, const void *at, uint64_t number, const void *text, size_t size) {
+    if (!perfspew_mode()) return 0;
+    if (size > PERFSPEW__MAX_FRAME - 36) return -E2BIG;
+    perfspew__check_fork();
+    uint64_t words[5] = {perfspew__header(PERFSPEW__NOTE, 28 + size), perfspew__now(), (uintptr_t)at, number, kind};
+    int error;
+    perfspew__sink out = {perfspew__begin(36 + size, words[1], &error), 0};
+    if (!out.data) return error;
+    perfspew__put(&out, words, 36);
+    perfspew__put(&out, text, size);
+    return perfspew__commit(out.size);
+}
+
+int perfspew_compiled(const void *code, uint64_t nanoseconds) { return perfspew__note(PERFSPEW__COMPILED, code, nanoseconds, "", 0); }
+int perfspew_event(const void *at, const char *text) { return perfspew__note(PERFSPEW__EVENT, at, 0, text, perfspew__length(text)); }
+int perfspew_patch(const void *address, const void *bytes, size_t size) {
+    return perfspew__note(PERFSPEW__PATCH, address, 0, bytes ? bytes : address, size);
+}
+
+int perfspew_unload_because(const void *code, const char *reason) {
+    int error = perfspew__note(PERFSPEW__REASON, code, 0, reason, perfspew__length(reason));
+    return error ? error : perfspew_unload(code);
+}
 
 /* The connection ------------------------------------------------------------- */
 
@@ -1056,7 +1100,10 @@ void *perfspew_share(uint32_t kind, size_t size) {
 
 /* A recorder's buffers. TEXTS holds NUL-terminated strings, which the others give by offset. */
 enum { PERFSPEW__TEXTS, PERFSPEW__FILES, PERFSPEW__FRAMES, PERFSPEW__SOURCE_ENTRIES, PERFSPEW__IR_ENTRIES, PERFSPEW__NODE_ENTRIES,
-       PERFSPEW__IR_TEXT, PERFSPEW__PASSES, PERFSPEW__UNWIND, PERFSPEW__RANGES, PERFSPEW__BUFFERS };
+       PERFSPEW__IR_TEXT, PERFSPEW__PASSES, PERFSPEW__UNWIND, PERFSPEW__RANGES,
+       PERFSPEW__EXTENSIONS, PERFSPEW__MORE_LINES, PERFSPEW__MORE_TEXT, PERFSPEW__BUFFERS };
+/* A line of a further IR, whose extension is an offset in TEXTS. */
+typedef struct { uint32_t extension, offset, start, size; } perfspew__more_line;
 typedef struct { uint32_t offset, name; } perfspew__range;
 
 #define PERFSPEW__ITEMS(r, buffer, type) ((type *)(void *)(r)->buffers[buffer].data)
@@ -1107,7 +1154,7 @@ static uint32_t perfspew__file(perfspew_recorder *r, const char *file) {
 static uint32_t perfspew__offset(const perfspew_recorder *r, uint32_t offset) { return offset > r->start ? offset - r->start : 0; }
 
 static void perfspew__add_entry(perfspew_recorder *r, int buffer, uint32_t offset, uint32_t file, uint32_t line, uint32_t column) {
-    perfspew_entry entry = {perfspew__offset(r, offset), line, column, file, file == PERFSPEW_IR_FILE ? 0 : r->frame};
+    perfspew_entry entry = {perfspew__offset(r, offset), line, column, file, file > INT32_MAX ? 0 : r->frame};
     perfspew__add(r, buffer, &entry, sizeof entry);
 }
 
@@ -1149,17 +1196,21 @@ void perfspew_leave_inline(perfspew_recorder *r) {
     if (r->frame) r->frame = PERFSPEW__ITEMS(r, PERFSPEW__FRAMES, perfspew_frame)[r->frame - 1].parent;
 }
 
-static void perfspew__add_ir(perfspew_recorder *r, uint32_t offset, const char *text, const char *operands) {
-    perfspew__buffer *ir = &r->buffers[PERFSPEW__IR_TEXT];
+static void perfspew__add_line(perfspew_recorder *r, int buffer, const char *text, const char *operands) {
+    perfspew__buffer *ir = &r->buffers[buffer];
     size_t at = ir->size;
-    perfspew__add_string(r, PERFSPEW__IR_TEXT, text);
+    perfspew__add_string(r, buffer, text);
     if (r->mode >= PERFSPEW_IR_OPS && operands && *operands) {
-        perfspew__add(r, PERFSPEW__IR_TEXT, " ", 1);
-        perfspew__add_string(r, PERFSPEW__IR_TEXT, operands);
+        perfspew__add(r, buffer, " ", 1);
+        perfspew__add_string(r, buffer, operands);
     }
     for (; at < ir->size; at++)
         if (ir->data[at] == '\n') ir->data[at] = ' ';
-    perfspew__add(r, PERFSPEW__IR_TEXT, "\n", 1);
+    perfspew__add(r, buffer, "\n", 1);
+}
+
+static void perfspew__add_ir(perfspew_recorder *r, uint32_t offset, const char *text, const char *operands) {
+    perfspew__add_line(r, PERFSPEW__IR_TEXT, text, operands);
     perfspew__add_entry(r, PERFSPEW__IR_ENTRIES, offset, PERFSPEW_IR_FILE, ++r->ir_lines, 0);
 }
 
@@ -1178,13 +1229,34 @@ void perfspew_record_text(perfspew_recorder *r, uint32_t offset, const char *tex
     if (r->mode >= PERFSPEW_IR) perfspew__add_ir(r, offset, text, NULL);
 }
 
-void perfspew_record_pass(perfspew_recorder *r, const char *pass, const char *json) {
-    if (r->mode != PERFSPEW_IR_GRAPH) return;
-    uint32_t length = (uint32_t)perfspew__length(pass);
-    uint64_t header = perfspew__header(PERFSPEW__PASS, 4 + length + perfspew__length(json));
+void perfspew_record_text_in(perfspew_recorder *r, const char *extension, uint32_t offset, const char *text) {
+    if (r->mode < PERFSPEW_IR) return;
+    if (!strcmp(extension ? extension : "", r->tier->extension ? r->tier->extension : "")) {
+        perfspew_record_text(r, offset, text);
+        return;
+    }
+    size_t i = 0, count = PERFSPEW__COUNT(r, PERFSPEW__EXTENSIONS, uint32_t);
+    const uint32_t *known = PERFSPEW__ITEMS(r, PERFSPEW__EXTENSIONS, uint32_t);
+    while (i < count && strcmp(perfspew__kept(r, known[i]), extension ? extension : "")) i++;
+    perfspew__more_line line = {i < count ? known[i] : perfspew__keep(r, NULL, extension), offset,
+                                (uint32_t)r->buffers[PERFSPEW__MORE_TEXT].size, (uint32_t)perfspew__length(text) + 1};
+    if (i == count) perfspew__add(r, PERFSPEW__EXTENSIONS, &line.extension, sizeof line.extension);
+    perfspew__add_line(r, PERFSPEW__MORE_TEXT, text, NULL);
+    perfspew__add(r, PERFSPEW__MORE_LINES, &line, sizeof line);
+}
+
+/* Starts a section in PASSES that has a name and then size bytes. */
+static void perfspew__begin_named(perfspew_recorder *r, int type, const char *name, size_t size) {
+    uint32_t length = (uint32_t)perfspew__length(name);
+    uint64_t header = perfspew__header((uint64_t)type, 4 + length + size);
     perfspew__add(r, PERFSPEW__PASSES, &header, 8);
     perfspew__add(r, PERFSPEW__PASSES, &length, 4);
-    perfspew__add_string(r, PERFSPEW__PASSES, pass);
+    perfspew__add_string(r, PERFSPEW__PASSES, name);
+}
+
+void perfspew_record_pass(perfspew_recorder *r, const char *pass, const char *json) {
+    if (r->mode != PERFSPEW_IR_GRAPH) return;
+    perfspew__begin_named(r, PERFSPEW__PASS, pass, perfspew__length(json));
     perfspew__add_string(r, PERFSPEW__PASSES, json);
 }
 
@@ -1254,43 +1326,78 @@ static int perfspew__finish(perfspew_recorder *r, int error) {
     return error;
 }
 
+/* Encodes each further IR, and adds its entries after the source's. Their files count down from file. */
+static void perfspew__add_more_irs(perfspew_recorder *r, uint32_t file) {
+    const perfspew__more_line *lines = PERFSPEW__ITEMS(r, PERFSPEW__MORE_LINES, perfspew__more_line);
+    size_t count = PERFSPEW__COUNT(r, PERFSPEW__MORE_LINES, perfspew__more_line);
+    for (size_t n = 0; n < PERFSPEW__COUNT(r, PERFSPEW__EXTENSIONS, uint32_t); n++, file--) {
+        uint32_t extension = PERFSPEW__ITEMS(r, PERFSPEW__EXTENSIONS, uint32_t)[n], number = 0;
+        size_t size = 0;
+        for (size_t i = 0; i < count; i++) size += lines[i].extension == extension ? lines[i].size : 0;
+        perfspew__begin_named(r, PERFSPEW__MORE_IR, perfspew__kept(r, extension), size);
+        for (size_t i = 0; i < count; i++) {
+            if (lines[i].extension != extension) continue;
+            perfspew__add(r, PERFSPEW__PASSES, r->buffers[PERFSPEW__MORE_TEXT].data + lines[i].start, lines[i].size);
+            perfspew__add_entry(r, PERFSPEW__SOURCE_ENTRIES, lines[i].offset, file, ++number, 0);
+        }
+    }
+}
+
+/* Gives the dump, which has one line table for a function, the richest that was recorded: the
+ * graph's, or else the tier's own IR. The others go beside it. */
+static void perfspew__add_views(perfspew_recorder *r, perfspew_function *f) {
+    const perfspew__buffer *text = &r->buffers[PERFSPEW__IR_TEXT], *ir_entries = &r->buffers[PERFSPEW__IR_ENTRIES];
+    int graph = r->buffers[PERFSPEW__PASSES].size != 0, nodes = graph && r->buffers[PERFSPEW__NODE_ENTRIES].size;
+    size_t sources = PERFSPEW__COUNT(r, PERFSPEW__SOURCE_ENTRIES, perfspew_entry);
+    uint32_t file = PERFSPEW_IR_FILE - 1;
+    if (graph || r->ir_lines) f->ir_extension = r->tier->extension;
+    if (graph && r->ir_lines) { /* the graph has the place of the first IR */
+        perfspew__begin_named(r, PERFSPEW__MORE_IR, r->tier->extension, text->size);
+        perfspew__add(r, PERFSPEW__PASSES, text->data, text->size);
+        for (uint32_t i = 0; i < r->ir_lines; i++) PERFSPEW__ITEMS(r, PERFSPEW__IR_ENTRIES, perfspew_entry)[i].file = file;
+        if (nodes) perfspew__add(r, PERFSPEW__SOURCE_ENTRIES, ir_entries->data, ir_entries->size);
+        file--;
+    } else {
+        f->ir = (const char *)text->data;
+        f->ir_size = text->size;
+    }
+    perfspew__add_more_irs(r, file);
+    f->other_entries = PERFSPEW__ITEMS(r, PERFSPEW__SOURCE_ENTRIES, perfspew_entry);
+    f->other_entry_count = PERFSPEW__COUNT(r, PERFSPEW__SOURCE_ENTRIES, perfspew_entry);
+    if (nodes || r->ir_lines) {
+        int entries = nodes ? PERFSPEW__NODE_ENTRIES : PERFSPEW__IR_ENTRIES;
+        f->entries = PERFSPEW__ITEMS(r, entries, perfspew_entry);
+        f->entry_count = PERFSPEW__COUNT(r, entries, perfspew_entry);
+    } else if (sources) {
+        f->entries = f->other_entries;
+        f->entry_count = sources;
+        f->other_entries += sources;
+        f->other_entry_count -= sources;
+    }
+}
+
 int perfspew_save(perfspew_recorder *r, const perfspew_name *name, const void *code) {
     if (!r->mode || !perfspew_mode()) return perfspew__finish(r, 0);
     uint32_t name_at = perfspew__keep_name(r, name);
-    if (r->failed) return perfspew__finish(r, 0);
-
-    perfspew__extra extra = {NULL, 0, NULL};
+    perfspew__extra extra = {NULL, 0, &r->buffers[PERFSPEW__PASSES]};
     perfspew_function f;
     memset(&f, 0, sizeof f);
+    if (!r->failed) perfspew__add_views(r, &f);
+    if (r->failed) return perfspew__finish(r, 0);
+
     f.name = perfspew__kept(r, name_at);
     f.address = f.code = code;
     f.size = r->size;
     f.cfi = r->buffers[PERFSPEW__UNWIND].data;
     f.cfi_size = r->buffers[PERFSPEW__UNWIND].size;
-
-    /* A dump has one line table per function: take the richest that was recorded. */
-    int entries = PERFSPEW__SOURCE_ENTRIES;
-    if (r->buffers[PERFSPEW__PASSES].size) {
-        entries = PERFSPEW__NODE_ENTRIES;
-        extra.passes = &r->buffers[PERFSPEW__PASSES];
-        f.ir_extension = r->tier->extension;
-    } else if (r->ir_lines) {
-        entries = PERFSPEW__IR_ENTRIES;
-        f.ir = PERFSPEW__ITEMS(r, PERFSPEW__IR_TEXT, const char);
-        f.ir_size = r->buffers[PERFSPEW__IR_TEXT].size;
-        f.ir_extension = r->tier->extension;
-    } else {
-        const char **files = PERFSPEW__ITEMS(r, PERFSPEW__FILES, const char *);
-        perfspew_frame *frames = PERFSPEW__ITEMS(r, PERFSPEW__FRAMES, perfspew_frame);
-        f.files = files;
-        f.file_count = PERFSPEW__COUNT(r, PERFSPEW__FILES, const char *);
-        f.frames = frames;
-        f.frame_count = PERFSPEW__COUNT(r, PERFSPEW__FRAMES, perfspew_frame);
-        for (size_t i = 0; i < f.file_count; i++) files[i] = perfspew__kept(r, (uintptr_t)files[i]);
-        for (size_t i = 0; i < f.frame_count; i++) frames[i].name = perfspew__kept(r, (uintptr_t)frames[i].name);
-    }
-    f.entries = PERFSPEW__ITEMS(r, entries, perfspew_entry);
-    f.entry_count = PERFSPEW__COUNT(r, entries, perfspew_entry);
+    const char **files = PERFSPEW__ITEMS(r, PERFSPEW__FILES, const char *);
+    perfspew_frame *frames = PERFSPEW__ITEMS(r, PERFSPEW__FRAMES, perfspew_frame);
+    f.files = files;
+    f.file_count = PERFSPEW__COUNT(r, PERFSPEW__FILES, const char *);
+    f.frames = frames;
+    f.frame_count = PERFSPEW__COUNT(r, PERFSPEW__FRAMES, perfspew_frame);
+    for (size_t i = 0; i < f.file_count; i++) files[i] = perfspew__kept(r, (uintptr_t)files[i]);
+    for (size_t i = 0; i < f.frame_count; i++) frames[i].name = perfspew__kept(r, (uintptr_t)frames[i].name);
     return perfspew__finish(r, perfspew__load(&f, &extra));
 }
 

@@ -1,4 +1,4 @@
-/* Turns HotSpot's scopes into lines and inline frames, or into bytecode as IR.
+/* Turns HotSpot's scopes into lines and inline frames, and into bytecode as IR.
  * A scope describes the code that ends at its pc, and lists the innermost method first. */
 #define _GNU_SOURCE
 #include <stdio.h>
@@ -122,9 +122,9 @@ void load_method(jmethodID id, const void *code, size_t size, const jvmtiCompile
 	static perfspew_entry *entries;
 	static jint room;
 	int mode = scopes ? perfspew_mode() : PERFSPEW_FUNC;
-	if (mode >= PERFSPEW_SRC && scopes->numpcs >= room) {
+	if (mode >= PERFSPEW_SRC && 2 * scopes->numpcs + 2 > room) {
 		free(entries);
-		room = 2 * scopes->numpcs + 1;
+		room = 4 * scopes->numpcs + 2;
 		if (!(entries = malloc((size_t)room * sizeof *entries))) room = 0, mode = PERFSPEW_FUNC;
 	}
 
@@ -132,9 +132,15 @@ void load_method(jmethodID id, const void *code, size_t size, const jvmtiCompile
 	char *name = root ? symbol(tier_of(code, size), root) : NULL, *listing = NULL;
 	if (name) {
 		perfspew_function f = {.name = name, .address = code, .size = size, .time = time, .entries = entries};
-		if (mode >= PERFSPEW_IR) listing = add_bytecode(&f, entries, scopes->pcinfo, scopes->numpcs);
-		else if (mode >= PERFSPEW_SRC) add_lines(&f, entries, root, scopes->pcinfo, scopes->numpcs);
+		if (mode >= PERFSPEW_SRC) add_lines(&f, entries, root, scopes->pcinfo, scopes->numpcs);
+		if (mode >= PERFSPEW_IR) {
+			perfspew_entry *rest = entries + f.entry_count;
+			f.other_entries = entries, f.other_entry_count = f.entry_count;
+			f.entries = rest, f.entry_count = 0;
+			listing = add_bytecode(&f, rest, scopes->pcinfo, scopes->numpcs);
+		}
 		perfspew_load_function(&f);
+		perfspew_compiled(code, 0); /* The load's own time is dated back. */
 	}
 	free(listing);
 	free(name);

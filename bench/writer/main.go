@@ -16,6 +16,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
 
@@ -95,7 +96,7 @@ func compareWriters() {
 		if !strings.Contains(r.title, *only) {
 			continue
 		}
-		check(d.SetMode(r.mode))
+		check(d.Set(daemon.Setting{Mode: r.mode}))
 		samples := make([][]float64, len(r.writers))
 		for range *rounds { // in turns, so that drift hits all alike
 			for i, writer := range r.writers {

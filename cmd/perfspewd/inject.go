@@ -18,7 +18,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/addrspace"
 	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/inject"
-	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
+	v8 "github.com/perfspewd/perfspewd/internal/runtimes/v8"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -14,12 +15,13 @@ import (
 func newLookupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "lookup PID ADDRESS",
-		Short:   "Show the function and line at an address of a running producer",
+		Short:   "Show the function and line at an address of a producer, running or not",
 		Example: "  perfspewd lookup 4242 0x7f3a5c001040",
 		Args:    cobra.ExactArgs(2),
 	}
 	control := controlFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	dir := cmd.Flags().String("dir", "", "look for an exited process's files in `DIR` "+outputDirDefault)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		pid, err := strconv.Atoi(args[0])
 		if err != nil {
@@ -31,7 +33,14 @@ func newLookupCommand() *cobra.Command {
 		}
 		location, err := control.Lookup(pid, addr)
 		if err != nil {
-			return err
+			if status, err := control.Status(); err == nil {
+				*dir = cmp.Or(*dir, status.Dir)
+			}
+			stored, failure := daemon.LookupStored(outputDir(*dir), pid, addr)
+			if stored == nil || failure != nil {
+				return cmp.Or(failure, err)
+			}
+			location = *stored
 		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), location)

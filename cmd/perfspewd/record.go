@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/record"
 	"github.com/perfspewd/perfspewd/internal/runtimes"
 	"github.com/perfspewd/perfspewd/internal/text"
@@ -24,7 +25,7 @@ type recordFlags struct {
 }
 
 func newRecordCommand() *cobra.Command {
-	f := recordFlags{Options: record.Options{Mode: wire.ModeSrc}}
+	f := recordFlags{Options: record.Options{Setting: daemon.Setting{Mode: wire.ModeSrc}}}
 	cmd := &cobra.Command{
 		Use:   "record [flags] {-- COMMAND... | -p PID}",
 		Short: "Profile a command or a running process, and write a report",
@@ -52,6 +53,7 @@ keeps its input, output, signals and exit status. Lost records make the status 1
 					return usageError{fmt.Errorf("--leave-alone takes %s, not %q", strings.Join(known, ", "), name)}
 				}
 			}
+			f.ModeGiven = cmd.Flags().Changed("mode")
 			return f.run(cmd.ErrOrStderr(), args)
 		},
 	}
@@ -63,6 +65,7 @@ keeps its input, output, signals and exit status. Lost records make the status 1
 	flags.DurationVar(&f.duration, "duration", 0, "with -p, stop after this `TIME` (default: at Ctrl-C, or when the process exits)")
 	flags.Var(&f.maxUnnamed, "max-unnamed", "exit 1 if more than `PERCENT` of the samples have no name")
 	flags.Var(&f.Mode, "mode", "what perfspewd's clients and the JVM agent record: "+strings.Join(wire.ModeNames, ", "))
+	addOnlyFlag(cmd, &f.Only)
 	flags.StringArrayVar(&f.PerfArgs, "perf-arg", nil, "sample with perf record, and give it this `ARGUMENT`; can be repeated")
 	flags.StringSliceVar(&f.LeaveAlone, "leave-alone", nil,
 		"give no switch to `RUNTIME`, if that harms it: "+strings.Join(runtimes.Switchable(), ", "))

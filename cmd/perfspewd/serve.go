@@ -46,6 +46,7 @@ SIGINT or SIGHUP it writes all that has been published, and exits.`,
 	flags.StringVar(&options.Socket, "socket", "", "listen at `PATH` (default $PERFSPEW_SOCKET, then perfspewd.sock in /tmp/perfspewd-UID, or in /var/lib/perfspewd for root)")
 	flags.StringVar(&options.Dir, "dir", "", "write dumps under `DIR` "+outputDirDefault)
 	flags.Var(&options.Mode, "mode", "what producers record: "+strings.Join(wire.ModeNames, ", "))
+	addOnlyFlag(cmd, &options.Only)
 	flags.Var((*sizeFlag)(&options.Limits.Bytes), "user-bytes", "the most that one user's files may take")
 	flags.IntVar(&options.MaxConnections, "user-connections", daemon.DefaultMaxConnections, "let one user have up to `N` connections")
 	return cmd

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/perfspewd/perfspewd/internal/text"
@@ -25,18 +26,20 @@ const (
 )
 
 type request struct {
-	Command command      `json:"command"`
-	Mode    *wire.Mode   `json:"mode,omitempty"`
-	PID     int          `json:"pid,omitempty"`
-	Address text.Address `json:"address,omitempty"`
+	Command command        `json:"command"`
+	Mode    *wire.Mode     `json:"mode,omitempty"`
+	Only    *regexp.Regexp `json:"only,omitempty"`
+	PID     int            `json:"pid,omitempty"`
+	Address text.Address   `json:"address,omitempty"`
 }
 
 type response struct {
-	Error    string     `json:"error,omitempty"`
-	Status   *Status    `json:"status,omitempty"`
-	Room     *Room      `json:"room,omitempty"`
-	Mode     *wire.Mode `json:"mode,omitempty"`
-	Location *Location  `json:"location,omitempty"`
+	Error    string         `json:"error,omitempty"`
+	Status   *Status        `json:"status,omitempty"`
+	Room     *Room          `json:"room,omitempty"`
+	Mode     *wire.Mode     `json:"mode,omitempty"`
+	Only     *regexp.Regexp `json:"only,omitempty"`
+	Location *Location      `json:"location,omitempty"`
 }
 
 // A Location is the function at an address.
@@ -125,15 +128,16 @@ func (c Control) Flush() error {
 	return err
 }
 
-// Mode returns the mode of the user's producers.
-func (c Control) Mode() (wire.Mode, error) {
+// Setting returns what the user's producers record.
+func (c Control) Setting() (Setting, error) {
 	resp, err := c.call(request{Command: commandMode})
-	return field(resp.Mode, err)
+	mode, err := field(resp.Mode, err)
+	return Setting{mode, resp.Only}, err
 }
 
-// SetMode changes it.
-func (c Control) SetMode(mode wire.Mode) error {
-	_, err := c.call(request{Command: commandMode, Mode: &mode})
+// Set changes it.
+func (c Control) Set(s Setting) error {
+	_, err := c.call(request{Command: commandMode, Mode: &s.Mode, Only: s.Only})
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,8 @@ type Options struct {
 	Subdir string
 	// Mode's zero value is off.
 	Mode wire.Mode
+	// Only is as in Setting.
+	Only *regexp.Regexp
 	// Log may be nil.
 	Log        *zap.Logger
 	Extensions []Extension
@@ -60,7 +63,7 @@ type Daemon struct {
 
 	// Lock order: a conn's mu, then mu. Nothing slow happens under mu.
 	mu        sync.Mutex
-	mode      wire.Mode
+	setting   Setting
 	users     map[int]*user
 	conns     map[*conn]struct{}
 	producers map[int]*Producer // by pid
@@ -69,7 +72,7 @@ type Daemon struct {
 
 // user is what the daemon keeps for one uid.
 type user struct {
-	mode      *wire.Mode // if they have set their own
+	setting   *Setting // if they have set their own
 	conns     int
 	buffered  atomic.Int64 // bytes held for frames that are still arriving
 	forgotten Totals       // of producers that have left Daemon.exited
@@ -77,7 +80,7 @@ type user struct {
 
 // Start returns a daemon that is ready for connections.
 func Start(options Options) (*Daemon, error) {
-	d := &Daemon{options: options, log: cmp.Or(options.Log, zap.NewNop()), mode: options.Mode,
+	d := &Daemon{options: options, log: cmp.Or(options.Log, zap.NewNop()), setting: Setting{options.Mode, options.Only},
 		listener: options.Listener, unlisten: func() {},
 		users: map[int]*user{}, conns: map[*conn]struct{}{}, producers: map[int]*Producer{}}
 	var err error
@@ -180,7 +183,7 @@ func (d *Daemon) connsSeenBy(viewer int) []*conn {
 // awaitBacklog returns once all who have connected so far are admitted.
 func (d *Daemon) awaitBacklog() {
 	if d.listener != nil {
-		_, _ = Control{Socket: d.Socket()}.Mode() // it queues behind them; a removed socket has no backlog
+		_, _ = Control{Socket: d.Socket()}.Setting() // it queues behind them; a removed socket has no backlog
 	}
 }
 

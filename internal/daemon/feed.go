@@ -48,9 +48,9 @@ func (f *Feed) write(fill func(*spewer.Batch)) error {
 func (f *Feed) Load(functions ...*wire.Function) error {
 	var skipped error
 	err := f.write(func(b *spewer.Batch) {
-		mode := f.d.modeOf(f.producer.process.UID)
+		setting := f.d.settingOf(f.producer.process.UID)
 		for _, function := range functions {
-			skipped = errors.Join(skipped, load(b, mode, f.stream.Index(f.position), function))
+			skipped = errors.Join(skipped, setting.load(b, f.stream.Index(f.position), function))
 			f.position += wire.HeaderSize
 		}
 	})

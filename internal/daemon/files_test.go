@@ -267,7 +267,7 @@ func TestAReplaySkipsOnlyItsOwnRepeats(t *testing.T) {
 	}})
 	testenv.Check(t, err)
 	outside <- c
-	testenv.Check(t, errors.Join(daemon.Control{Socket: r.Socket()}.SetMode(wire.ModeSrc), <-replayed, c.Flush(), c.Close()))
+	testenv.Check(t, errors.Join(daemon.Control{Socket: r.Socket()}.Set(daemon.Setting{Mode: wire.ModeSrc}), <-replayed, c.Flush(), c.Close()))
 	r.expectNames("f", "f")
 	if p := r.producer(); p.Lost != 1 || !strings.Contains(p.Error, `"huge"`) {
 		t.Errorf("%+v", p)

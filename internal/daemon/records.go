@@ -26,7 +26,7 @@ func (c *conn) write(fill func(*spewer.Batch)) {
 // records adds whole records from the start of data, which is at a position of a
 // stream, until the batch is full. It returns their size, and how many of them ask for a flush.
 func (c *conn) records(b *spewer.Batch, stream spewer.Stream, position uint64, data []byte) (size, flushes int) {
-	mode := c.d.modeOf(c.uid)
+	setting := c.d.settingOf(c.uid)
 	for !b.Full() {
 		frame, n, err := wire.Split(data[size:])
 		if err != nil || n > len(data)-size || !isRecord(frame.Type) {
@@ -37,7 +37,7 @@ func (c *conn) records(b *spewer.Batch, stream spewer.Stream, position uint64, d
 		if frame.Type == wire.TypeFlush {
 			flushes++
 		} else if !stream.Has(index) {
-			if err := c.record(b, mode, index, frame); err != nil {
+			if err := c.record(b, setting, index, frame); err != nil {
 				c.skip(err)
 			}
 		}
@@ -45,7 +45,7 @@ func (c *conn) records(b *spewer.Batch, stream spewer.Stream, position uint64, d
 	return size, flushes
 }
 
-func (c *conn) record(b *spewer.Batch, mode wire.Mode, index uint64, frame wire.Frame) error {
+func (c *conn) record(b *spewer.Batch, setting Setting, index uint64, frame wire.Frame) error {
 	p := c.producer
 	switch frame.Type {
 	case wire.TypeLoad:
@@ -55,10 +55,10 @@ func (c *conn) record(b *spewer.Batch, mode wire.Mode, index uint64, frame wire.
 			return err
 		}
 		f.Time = p.HostTime(f.Time)
-		return load(b, mode, index, f)
+		return setting.load(b, index, f)
 	case wire.TypeMove:
 		move, err := wire.ParseMove(frame.Body)
-		if err != nil || mode == wire.ModeOff {
+		if err != nil || setting.Mode == wire.ModeOff {
 			return err
 		}
 		move.Time = p.HostTime(move.Time)
@@ -70,20 +70,15 @@ func (c *conn) record(b *spewer.Batch, mode wire.Mode, index uint64, frame wire.
 			b.Unload(unload)
 		}
 		return err
+	case wire.TypeNote:
+		note, err := wire.ParseNote(frame.Body)
+		if err == nil && setting.Mode != wire.ModeOff {
+			note.Time = p.HostTime(note.Time)
+			b.Note(note)
+		}
+		return err
 	}
 	return nil
-}
-
-// load adds as much of a function as the mode asks for.
-func load(b *spewer.Batch, mode wire.Mode, index uint64, f *wire.Function) error {
-	switch mode {
-	case wire.ModeOff:
-		return nil
-	case wire.ModeFunc:
-		f.Lines.Reset()
-		f.IR, f.Passes = nil, nil
-	}
-	return b.Load(index, f)
 }
 
 // skip tells both sides why a frame was left out.

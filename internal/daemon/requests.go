@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/perfspewd/perfspewd/internal/text"
 	"github.com/perfspewd/perfspewd/internal/wire"
 )
@@ -38,9 +36,10 @@ func (d *Daemon) carryOut(uid int, req request) (resp response, err error) {
 		err = d.flush(uid)
 	case commandMode:
 		if req.Mode != nil {
-			d.setMode(uid, *req.Mode)
+			d.set(uid, Setting{*req.Mode, req.Only})
 		}
-		resp.Mode = new(d.modeOf(uid))
+		s := d.settingOf(uid)
+		resp.Mode, resp.Only = &s.Mode, s.Only
 	case commandLookup:
 		resp.Location, err = d.lookup(uid, req.PID, req.Address)
 	default:
@@ -78,41 +77,6 @@ func (d *Daemon) flush(viewer int) (err error) {
 	return err
 }
 
-func (d *Daemon) modeOf(uid int) wire.Mode {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.modeLocked(uid)
-}
-
-func (d *Daemon) modeLocked(uid int) wire.Mode {
-	if u := d.users[uid]; u != nil && u.mode != nil {
-		return *u.mode
-	}
-	return d.mode
-}
-
-// setMode sets the mode of all that a user sees.
-func (d *Daemon) setMode(uid int, mode wire.Mode) {
-	d.refresh(uid) // what was published under the old mode is written under it
-	d.mu.Lock()
-	if privileged(uid) {
-		d.mode = mode
-		for _, u := range d.users {
-			u.mode = nil
-		}
-	} else {
-		d.user(uid).mode = &mode
-	}
-	d.mu.Unlock()
-	d.log.Info("mode set", zap.Stringer("mode", mode), zap.Int("uid", uid))
-
-	for _, p := range d.producersSeenBy(uid) {
-		for _, c := range p.connections() {
-			c.sendMode(0)
-		}
-	}
-}
-
 func (d *Daemon) lookup(viewer, pid int, addr text.Address) (*Location, error) {
 	d.refresh(viewer)
 	for _, p := range d.producersSeenBy(viewer) {
@@ -123,11 +87,7 @@ func (d *Daemon) lookup(viewer, pid int, addr text.Address) (*Location, error) {
 		if err != nil {
 			return nil, err
 		}
-		l := &Location{Name: found.Name, Start: text.Address(found.Start), Size: found.Size, Stack: []Position{}}
-		for _, frame := range found.Stack {
-			l.Stack = append(l.Stack, Position(frame))
-		}
-		return l, nil
+		return newLocation(found.Name, found.Start, found.Size, found.Stack), nil
 	}
 	return nil, fmt.Errorf("process %d is not a running producer of yours; `perfspewd status` lists them", pid)
 }

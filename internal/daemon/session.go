@@ -61,7 +61,7 @@ func (c *conn) hello(frame wire.Frame) error {
 		return retry(err)
 	}
 	defer wire.CloseFiles(markers)
-	mode := c.d.modeOf(c.uid)
+	mode := c.d.settingOf(c.uid).Mode
 	_ = wire.Send(c.socket, wire.Welcome{Version: wire.Version, Features: wire.FeatureRing | wire.FeatureShare,
 		Mode: mode, PID: uint32(p.PID()), Token: p.out.Token(), Path: p.out.DumpPath()}.Append(nil), markers...)
 
@@ -70,7 +70,7 @@ func (c *conn) hello(frame wire.Frame) error {
 	}
 	if p.addConn(c); p.out.Stats().Lost > 0 { // an earlier daemon may have had no room
 		c.sendMode(wire.FlagMissed)
-	} else if c.d.modeOf(c.uid) != mode { // it changed meanwhile
+	} else if c.d.settingOf(c.uid).Mode != mode { // it changed meanwhile
 		c.sendMode(0)
 	}
 	return nil
@@ -119,5 +119,5 @@ func (c *conn) share(body []byte) error {
 func (c *conn) sendMode(flags uint16) {
 	c.d.mu.Lock()
 	defer c.d.mu.Unlock()
-	_ = wire.Send(c.socket, c.d.modeLocked(c.uid).Append(nil, flags))
+	_ = wire.Send(c.socket, c.d.settingLocked(c.uid).Mode.Append(nil, flags))
 }

@@ -90,7 +90,7 @@ func (d *Daemon) status(viewer int) Status {
 	for _, p := range d.producersSeenBy(viewer) {
 		open = append(open, p.status())
 	}
-	s := Status{PID: os.Getpid(), Socket: d.Socket(), Dir: d.Dir(), Mode: d.modeOf(viewer), Producers: []ProducerStatus{}}
+	s := Status{PID: os.Getpid(), Socket: d.Socket(), Dir: d.Dir(), Mode: d.settingOf(viewer).Mode, Producers: []ProducerStatus{}}
 
 	d.mu.Lock()
 	defer d.mu.Unlock()

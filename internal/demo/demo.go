@@ -66,7 +66,7 @@ func (d *demo) showProfile() error {
 	printTable(d.out, "By line", samples, label)
 
 	// A dump has one line table for each function, so IR takes a second run.
-	if err := (daemon.Control{Socket: d.daemon.Socket()}).SetMode(wire.ModeIROps); err != nil {
+	if err := (daemon.Control{Socket: d.daemon.Socket()}).Set(daemon.Setting{Mode: wire.ModeIROps}); err != nil {
 		return err
 	}
 	ir, samples, err := d.profile("ir")

@@ -64,6 +64,9 @@ func (x *Index) Copy(dump, side io.Writer, keep func(i int) bool) error {
 			}
 		}
 	}
+	for _, n := range x.Notes {
+		c.writeSide(n)
+	}
 	c.writeSide(sidefile.Omitted{Bias: x.Bias, Loads: omitted})
 	return errors.Join(c.err, c.dumpOut.Flush(), c.sideOut.Flush())
 }

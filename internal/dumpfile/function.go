@@ -36,10 +36,11 @@ func (x *Index) Function(l *Load) (Function, error) {
 	own := jitdump.Function{Load: stored.Load, Lines: stored.Lines}
 	own.Code, stored.Lines = bytes.Clone(stored.Code), debuginfo.Table{}
 	f := Function{Name: own.Name, Code: own.Code}
+	x.patch(l, f.Code)
 	if l.hasRules {
 		f.Unwind, f.UnwindErr = rules(&stored.Unwind, own.Addr, uint64(l.Size), l.ownsUnwind)
 	}
-	if len(own.Lines.Entries) == 0 {
+	if len(own.Lines.Entries)+len(own.Lines.Others) == 0 {
 		own.Lines = debuginfo.Table{}
 		if err := x.readLines(l, &own); err != nil {
 			return Function{}, fmt.Errorf("%s: %w", x.path, err)

@@ -2,6 +2,8 @@ package dumpfile
 
 import (
 	"fmt"
+	"io/fs"
+	"iter"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -26,11 +28,6 @@ func DumpName(pid int) string { return FileName(pid, DumpExtension) }
 
 // SideName returns the name of its side file.
 func SideName(pid int) string { return FileName(pid, SideExtension) }
-
-// GraphName returns the name of the file with the graphs of the load that has a code index.
-func GraphName(pid int, index uint64, extension string) string {
-	return fmt.Sprintf("%s%d-%d.%s.json", Prefix, pid, index, strings.TrimSuffix(extension, ".json"))
-}
 
 // SidePath returns the side file that belongs to a dump.
 func SidePath(dump string) string {
@@ -70,4 +67,17 @@ func split(path, prefix string) (pid uint32, extension string, ok bool) {
 		return 0, "", false
 	}
 	return uint32(n), extension, true
+}
+
+// Under yields the dumps in and below a folder, or a dump itself. Other users'
+// folders are expected to be closed to us.
+func Under(dir string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+			if _, isDump := PID(path); err == nil && isDump && entry.Type().IsRegular() && !yield(path) {
+				return fs.SkipAll
+			}
+			return nil
+		})
+	}
 }

@@ -141,7 +141,7 @@ func (r *Reader) Read(p Place) (*jitdump.Function, error) {
 	}
 	if f.Load, f.Unwind.Data = *load, rules; len(entries) > 0 {
 		f.SetLines(entries)
-	} else if len(inline.Lines.Entries) > 0 {
+	} else if len(inline.Lines.Entries)+len(inline.Lines.Others) > 0 {
 		f.Lines = inline.Lines
 		f.Lines.Close(uint32(len(f.Code)))
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/perfspewd/perfspewd/internal/dumpfile/sidefile"
+	"github.com/perfspewd/perfspewd/internal/wire"
 	"github.com/perfspewd/perfspewd/jitdump"
 )
 
@@ -25,6 +26,8 @@ type SideFacts struct {
 	Streams uint32
 	// Files are the daemon's other files for this process.
 	Files []string
+	// Notes are in the order of the file. A daemon that was killed may have written some twice.
+	Notes []wire.Note
 	// Checkpoint is where the index began, or zero.
 	Checkpoint sidefile.Checkpoint
 
@@ -165,6 +168,8 @@ func (x *Index) addSide(record sidefile.Record) {
 		x.Streams = max(x.Streams, r.ID+1)
 	case sidefile.File:
 		x.Files = append(x.Files, r.Name)
+	case wire.Note:
+		x.Notes = append(x.Notes, r)
 	case sidefile.Omitted:
 		x.Bias, x.Omitted = r.Bias, append(x.Omitted, r.Loads...)
 	}

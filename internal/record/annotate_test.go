@@ -47,7 +47,7 @@ func TestEightCompilations(t *testing.T) {
 	}
 	testenv.Contains(t, j.output("perfspewd", "history", "moved/jit"), "again and again", "Baseline ×4, Ion ×4")
 	testenv.Contains(t, j.output("perfspewd", "annotate", "moved", "sum", "-c", "1,2"),
-		"bl │ Call helper", "lir │ Call helper", "callq <bumpCounter>", "jne +3", "┃ Ion: sum")
+		"app.lua:4 │ bump()", "bl │ Call helper", "lir │ Call helper", "callq <bumpCounter>", "jne +3", "┃ Ion: sum")
 	_, stderr := j.run(1, j.command("perfspewd", "annotate", "moved", "product"))
 	testenv.Contains(t, stderr, `no JIT compiled a function "product"`)
 
@@ -82,7 +82,7 @@ func (j *job) checkListings() {
 		}
 	}
 	t.Logf("%d compilations have %d instructions and %d named calls", c.listed, c.instructions, c.calls)
-	if c.listed < 10 || c.calls == 0 {
+	if c.listed < 10 || c.calls == 0 && !dump.FromV8() {
 		t.Error("that is too few")
 	}
 }
@@ -108,10 +108,21 @@ func (c *listingCheck) check(compilation *code.Compilation, listing *code.Listin
 	for listing.Instructions[hot-1].Samples == 0 {
 		hot--
 	}
-	for i, want := range testenv.Objdump(c, elf.EM_X86_64, stored.Code)[:hot] {
-		in := listing.Instructions[i]
+	// objdump takes the jump tables between V8's instructions for code.
+	ours := slices.DeleteFunc(listing.Instructions[:hot], func(in code.Instruction) bool {
+		table := strings.HasPrefix(in.Text, ".quad")
+		if table {
+			copy(stored.Code[in.Offset:], "\xf1\xf1\xf1\xf1\xf1\xf1\xf1\xf1")
+		}
+		return table
+	})
+	theirs := slices.DeleteFunc(testenv.Objdump(c, elf.EM_X86_64, stored.Code), func(in testenv.Instruction) bool {
+		return stored.Code[in.Offset] == 0xf1
+	})
+	for i, in := range ours {
+		want := theirs[i]
 		if c.instructions++; in.Offset != want.Offset {
-			c.Errorf("%s: %+v follows %+v, and objdump has %+v", listing.Symbol, in, listing.Instructions[i-1], want)
+			c.Errorf("%s: %+v follows %+v, and objdump has %+v", listing.Symbol, in, ours[i-1], want)
 			return
 		}
 		if want.HasTarget && strings.HasPrefix(want.Text, "call") && uint64(want.Target) >= uint64(len(stored.Code)) {

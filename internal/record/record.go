@@ -20,8 +20,10 @@ import (
 
 // Options say how to record.
 type Options struct {
-	Dir        string // Of the bundle.
-	Mode       wire.Mode
+	Dir string // Of the bundle.
+	daemon.Setting
+	// ModeGiven says that the user chose the setting, which a running process's own daemon then gets too.
+	ModeGiven  bool
 	PerfArgs   []string
 	NoSources  bool
 	Sources    []string // Folders and jars in which to look for sources.
@@ -87,7 +89,7 @@ func open(options Options) (_ *session, err error) {
 	if err := s.createBundle(); err != nil {
 		return nil, err
 	}
-	private, err := daemon.StartPrivate(daemon.Options{Dir: s.bundle.Path(s.bundle.JIT), Mode: s.Mode, Log: s.log.Logger,
+	private, err := daemon.StartPrivate(daemon.Options{Dir: s.bundle.Path(s.bundle.JIT), Mode: s.Mode, Only: s.Only, Log: s.log.Logger,
 		Extensions: []daemon.Extension{slabsaver.New()}})
 	if err != nil {
 		return nil, err
@@ -121,7 +123,7 @@ func (s *session) stopDaemon() {
 	}
 	if s.daemon != nil {
 		// A JIT that runs on then stops sending, and does not complain that we are gone.
-		_ = daemon.Control{Socket: s.daemon.Socket()}.SetMode(wire.ModeOff)
+		_ = daemon.Control{Socket: s.daemon.Socket()}.Set(daemon.Setting{Mode: wire.ModeOff})
 		s.daemon.Close()
 		for _, sentence := range s.log.sentences() {
 			s.warn("in taking a JIT's code: %s", sentence)

@@ -45,6 +45,11 @@ func Running(options Options, pid int, duration time.Duration) (*Result, error) 
 	}
 	defer s.close()
 	s.describe(t)
+	if t.streaming && s.ModeGiven {
+		if err := s.borrowSetting(t); err != nil {
+			return nil, err
+		}
+	}
 	s.loadProbes(nil)
 
 	ownMap := t.jvm && !t.streaming && !s.nameJVM(t)
@@ -60,7 +65,7 @@ func Running(options Options, pid int, duration time.Duration) (*Result, error) 
 	s.userTime = t.userTime() - before
 	return s.finish(func(processes []inject.Process) error { return s.collectOthers(t, processes) }, func() {
 		if t.streaming {
-			t.flush()
+			_ = t.control().Flush() // One that cannot be asked has written all but the last few milliseconds.
 		} else if ownMap && !t.Exited() {
 			s.writeJVMMap(t)
 		}
@@ -136,9 +141,8 @@ func (s *session) await(t *target, duration time.Duration) {
 	}
 }
 
-// flush asks the process's own daemon to catch up. One that cannot be asked has
-// still written all but the last few milliseconds.
-func (t *target) flush() {
+// control talks to the process's own daemon.
+func (t *target) control() daemon.Control {
 	control := daemon.Control{FlushTime: patience}
 	env, _ := t.fs.Environ()
 	for _, variable := range env {
@@ -146,7 +150,25 @@ func (t *target) flush() {
 			control.Socket = socket
 		}
 	}
-	_ = control.Flush()
+	return control
+}
+
+// borrowSetting gives the process's own daemon our setting until the session closes.
+func (s *session) borrowSetting(t *target) error {
+	control := t.control()
+	old, err := control.Setting()
+	if err == nil {
+		err = control.Set(s.Setting)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot set the mode of the daemon that process %d streams to: %w", t.PID, err)
+	}
+	s.undo = append(s.undo, func() {
+		if err := control.Set(old); err != nil {
+			s.Notify(fmt.Sprintf("the daemon's mode could not be set back to %s: %v", old.Mode, err))
+		}
+	})
+	return nil
 }
 
 func sameFile(a, b string) bool {

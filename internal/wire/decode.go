@@ -54,10 +54,11 @@ func (f *Function) parseSection(t Type, body []byte) error {
 	case sectionLines:
 		return f.addLines(body)
 	case sectionEntries:
-		if len(body)%entrySize != 0 {
-			return fmt.Errorf("%d bytes are no multiple of an entry's %d", len(body), entrySize)
-		}
-		copy(bytesOf(f.growEntries(len(body)/entrySize)), body)
+		return addEntries(&f.Lines.Entries, body)
+	case sectionOthers:
+		return addEntries(&f.Lines.Others, body)
+	case sectionMoreIR:
+		f.MoreIR = append(f.MoreIR, IR{Extension: string(c.Bytes(uint64(c.U32()))), Text: c.Rest()})
 	case sectionFrame:
 		f.Lines.Frames = append(f.Lines.Frames,
 			debuginfo.Frame{Parent: c.U32(), File: c.U32(), Line: c.U32(), Column: c.U32(), Name: string(c.Rest())})
@@ -91,7 +92,7 @@ func (f *Function) addLines(body []byte) error {
 	case len(f.Lines.Files) == 0:
 		return errors.New("lines need a file section before them")
 	}
-	entries := f.growEntries(len(body) / lineSize)
+	entries := grow(&f.Lines.Entries, len(body)/lineSize)
 	for i := range entries {
 		line := (*[lineSize]byte)(body[i*lineSize:])
 		e := &entries[i]
@@ -100,10 +101,18 @@ func (f *Function) addLines(body []byte) error {
 	return nil
 }
 
-func (f *Function) growEntries(n int) []debuginfo.Entry {
-	old := len(f.Lines.Entries)
-	f.Lines.Entries = slices.Grow(f.Lines.Entries, n)[:old+n]
-	return f.Lines.Entries[old:]
+func addEntries(entries *[]debuginfo.Entry, body []byte) error {
+	if len(body)%entrySize != 0 {
+		return fmt.Errorf("%d bytes are no multiple of an entry's %d", len(body), entrySize)
+	}
+	copy(bytesOf(grow(entries, len(body)/entrySize)), body)
+	return nil
+}
+
+func grow(entries *[]debuginfo.Entry, n int) []debuginfo.Entry {
+	old := len(*entries)
+	*entries = slices.Grow(*entries, n)[:old+n]
+	return (*entries)[old:]
 }
 
 // ParseMove decodes a move's body. Code points into it.

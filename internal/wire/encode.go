@@ -14,6 +14,9 @@ func (f *Function) EncodedSize() int {
 	for i := range f.Passes {
 		size += HeaderSize + 4 + len(f.Passes[i].Name) + len(f.Passes[i].Graph)
 	}
+	for i := range f.MoreIR {
+		size += HeaderSize + 4 + len(f.MoreIR[i].Extension) + len(f.MoreIR[i].Text)
+	}
 	return size
 }
 
@@ -33,8 +36,10 @@ func (f *Function) Append(dst []byte) []byte {
 	dst = appendSection(dst, sectionExtension, f.IRExtension)
 	dst = appendSection(dst, sectionIR, f.IR)
 	for _, p := range f.Passes {
-		dst = AppendHeader(dst, sectionPass, 0, 4+len(p.Name)+len(p.Graph))
-		dst = append(append(le.AppendUint32(dst, uint32(len(p.Name))), p.Name...), p.Graph...)
+		dst = appendNamed(dst, sectionPass, p.Name, p.Graph)
+	}
+	for _, ir := range f.MoreIR {
+		dst = appendNamed(dst, sectionMoreIR, ir.Extension, ir.Text)
 	}
 	dst = appendSection(dst, sectionEHFrame, f.EHFrame)
 	dst = appendSection(dst, sectionCFI, f.CFI)
@@ -42,9 +47,14 @@ func (f *Function) Append(dst []byte) []byte {
 	return dst
 }
 
+func appendNamed(dst []byte, t Type, name string, body []byte) []byte {
+	dst = AppendHeader(dst, t, 0, 4+len(name)+len(body))
+	return append(append(le.AppendUint32(dst, uint32(len(name))), name...), body...)
+}
+
 // TableSize returns how many bytes AppendTable adds.
 func TableSize(t *debuginfo.Table) int {
-	size := sectionSize(entrySize * len(t.Entries))
+	size := sectionSize(entrySize*len(t.Entries)) + sectionSize(entrySize*len(t.Others))
 	for _, file := range t.Files {
 		size += HeaderSize + len(file)
 	}
@@ -63,7 +73,7 @@ func AppendTable(dst []byte, t *debuginfo.Table) []byte {
 		dst = AppendHeader(dst, sectionFrame, 0, frameSize+len(f.Name))
 		dst = append(append(dst, bytesOf([]uint32{f.Parent, f.File, f.Line, f.Column})...), f.Name...)
 	}
-	return appendSection(dst, sectionEntries, bytesOf(t.Entries))
+	return appendSection(appendSection(dst, sectionEntries, bytesOf(t.Entries)), sectionOthers, bytesOf(t.Others))
 }
 
 // An empty section is left out.

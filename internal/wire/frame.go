@@ -31,6 +31,7 @@ const (
 	TypeWake
 	TypeShare
 	TypeRequest
+	TypeNote
 )
 
 // Frames from the daemon.

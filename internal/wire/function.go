@@ -2,6 +2,7 @@ package wire
 
 import (
 	"math"
+	"slices"
 
 	"github.com/perfspewd/perfspewd/debuginfo"
 )
@@ -9,6 +10,9 @@ import (
 // IRFile is the file of an entry whose line counts in the function's IR from 1,
 // or is an instruction's id in its graph.
 const IRFile = math.MaxUint32
+
+// MaxIRs is how many IRs a function may have. The file of an entry in MoreIR[i] is IRFile-1-i.
+const MaxIRs = 8
 
 // FlagReplay marks a load that the daemon may have already.
 const FlagReplay = 1
@@ -32,12 +36,29 @@ type Function struct {
 	IRExtension string
 	IR          []byte
 	Passes      []Pass
+	MoreIR      []IR
 
 	// EHFrame is one CIE and one FDE. CFI is an FDE's instructions alone, under
 	// the architecture's default CIE. With neither, the code keeps a frame pointer.
 	EHFrame, CFI []byte
 
 	Replay bool
+}
+
+// An IR is a further listing of a function, such as its SSA form beside its machine IR.
+type IR struct {
+	Extension string
+	Text      []byte
+}
+
+// HasIR reports whether the function has a listing or a graph.
+func (f *Function) HasIR() bool { return len(f.IR) > 0 || len(f.Passes) > 0 || len(f.MoreIR) > 0 }
+
+// DropIR leaves a function with its source lines alone.
+func (f *Function) DropIR() {
+	t := &f.Lines
+	t.Entries = slices.DeleteFunc(append(t.Entries, t.Others...), func(e debuginfo.Entry) bool { return IRFile-e.File < MaxIRs })
+	t.Others, f.IR, f.Passes, f.MoreIR = t.Others[:0], nil, nil, nil
 }
 
 // A Line is the source position of the code from Offset on.
@@ -72,6 +93,8 @@ const (
 	sectionPass
 	sectionEHFrame
 	sectionCFI
+	sectionOthers
+	sectionMoreIR
 )
 
 // The sizes of fixed parts.

@@ -34,7 +34,6 @@ type Batch struct {
 
 	dump, side []byte
 	mapLines   []byte
-	graphs     []write
 	extra      int // bytes of IR
 	symbols    []*symbol
 	function   jitdump.Function
@@ -77,20 +76,24 @@ func (b *Batch) Load(index uint64, f *wire.Function) error {
 	if f.Size == 0 { // it can hang perf inject
 		return nil
 	}
+	detail := uint32(1 + f.EncodedSize() - len(f.Code))
 	if f.Replay {
 		s := b.out.symbols.startingAt(f.Addr)
 		if s != nil && s.unloaded == 0 && s.dumpAt != 0 && s.size == f.Size && s.name == cleanName(f.Name) {
-			return nil
+			if s.detail == 0 || detail <= s.detail {
+				return nil
+			}
+			f.Time = s.time // Of two loads at one time the later wins, for the samples so far too.
 		}
 	}
-	if !b.hasRoom(min(int64(f.Size), wire.MaxFrame) + int64(len(f.Name)+len(f.IR)+recordsSize)) {
+	if !b.hasRoom(min(int64(f.Size), wire.MaxFrame) + int64(detail) + recordsSize) {
 		return nil
 	}
 	if err := b.prepare(index, f); err != nil {
 		b.Lose(1)
 		return fmt.Errorf("skipped the function %.80q: %w", f.Name, err)
 	}
-	b.add(&b.function)
+	b.add(&b.function, detail)
 	return nil
 }
 
@@ -112,19 +115,19 @@ func (b *Batch) hasRoom(size int64) bool {
 }
 
 // add encodes a function that is ready for perf.
-func (b *Batch) add(f *jitdump.Function) {
+func (b *Batch) add(f *jitdump.Function, detail uint32) {
 	o := b.out
 	// A thread's id means nothing to perf, and one from a namespace could be another process's.
 	f.PID, f.TID, f.VMA = o.header.PID, o.header.PID, f.Addr
 	f.Timestamp = o.symbols.safeTime(f.Addr, f.Timestamp)
-	s := &symbol{name: f.Name, addr: f.Addr, time: f.Timestamp, index: f.Index, size: uint32(len(f.Code))}
+	s := &symbol{name: f.Name, addr: f.Addr, time: f.Timestamp, index: f.Index, size: uint32(len(f.Code)), detail: detail}
 	if end := f.Addr + uint64(s.size); f.Unwind.MappedSize != 0 && o.symbols.anyLive(end, f.Addr+f.Claim(), f.Timestamp) {
 		f.Unwind.MappedSize = 0 // the neighbour's name matters more than this function's stacks
 	}
 	start := len(b.dump)
 	b.dump = f.Append(b.dump)
 	s.dumpAt, s.length, s.overhang = o.dump.size+int64(start), uint32(len(b.dump)-start), uint32(f.Claim())-s.size
-	if len(f.Lines.Frames) > 0 && wire.TableSize(&f.Lines) < wire.MaxFrame/2 {
+	if len(f.Lines.Frames)+len(f.Lines.Others) > 0 && wire.TableSize(&f.Lines) < wire.MaxFrame/2 {
 		s.sideAt = o.side.size + int64(len(b.side))
 		b.side = sidefile.Inline{Index: f.Index, Lines: f.Lines}.Append(b.side)
 	}
@@ -199,7 +202,17 @@ func (b *Batch) addAgain(f *jitdump.Function, index, addr, time uint64) {
 	if size := uint64(len(f.Unwind.Data)); size > f.Unwind.HeaderSize {
 		f.Unwind.MappedSize = size
 	}
-	b.add(f)
+	b.add(f, 0)
+}
+
+// Note adds to the history of the process's code.
+func (b *Batch) Note(n wire.Note) {
+	if n.Time = cmp.Or(n.Time, wire.Now()); n.Kind != wire.NotePatch && n.Text != "" {
+		n.Text = cleanName(n.Text)
+	}
+	if b.out.account.checkRoom(int64(len(b.dump)+len(b.side)+b.extra+n.EncodedSize())) == nil {
+		b.side = n.Append(b.side)
+	}
 }
 
 // Unload ends the life of a function, if it is known.

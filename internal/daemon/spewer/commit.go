@@ -59,9 +59,6 @@ func (b *Batch) commit() {
 		}
 		ir.lines, ir.pending = ir.written, ir.pending[:0]
 	}
-	for _, g := range b.graphs {
-		g.handle.Close()
-	}
 	if o.perfMap != nil { // it may well be on a disk with room
 		o.mapErr = cmp.Or(o.perfMap.Append(b.mapLines), o.mapErr)
 		o.settleSoon()
@@ -71,14 +68,14 @@ func (b *Batch) commit() {
 	o.spewer.progress()
 
 	clear(b.symbols)
-	b.dump, b.side, b.mapLines, b.symbols, b.graphs, b.extra = b.dump[:0], b.side[:0], b.mapLines[:0], b.symbols[:0], nil, 0
+	b.dump, b.side, b.mapLines, b.symbols, b.extra = b.dump[:0], b.side[:0], b.mapLines[:0], b.symbols[:0], 0
 }
 
 // writes orders the batch for a crash at any point: the side file names each
 // file before it is made, and the dump comes last, so all it refers to is there.
 func (b *Batch) writes() []write {
 	o := b.out
-	writes := slices.Clip(b.graphs)
+	var writes []write
 	for _, ir := range o.irFiles {
 		if len(ir.pending) > 0 {
 			writes = append(writes, write{file: &ir.file, data: ir.pending})

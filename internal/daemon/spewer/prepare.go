@@ -99,7 +99,7 @@ func (b *Batch) prepareLines(in *wire.Function) error {
 	for i := range t.Frames {
 		t.Frames[i].Name = cleanName(t.Frames[i].Name)
 	}
-	if len(in.IR) > 0 || len(in.Passes) > 0 {
+	if in.HasIR() {
 		return b.prepareIR(in)
 	}
 	return closeLines(in)

@@ -15,6 +15,7 @@ type symbol struct {
 	dumpAt, sideAt    int64  // 0 if it is not in that file
 	size, length      uint32 // of its code, and about that of its records in the dump
 	overhang          uint32 // what perf takes its unwind data to occupy after the code
+	detail            uint32 // the size of its lines and IR as they were sent, plus 1; or 0 if that is not known
 	listed            bool   // its line may be in the perf map
 }
 

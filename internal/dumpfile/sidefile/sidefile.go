@@ -37,12 +37,12 @@ type Header struct {
 	BootID            string
 }
 
-// A Record is an Inline, Unload, Lost, Stream, File, Latest, Checkpoint or Omitted.
+// A Record is an Inline, Unload, Lost, Stream, File, Latest, Checkpoint, Omitted or wire.Note.
 type Record interface {
 	Append(dst []byte) []byte
 }
 
-// Inline is the closed line table, with inline frames, of the load with Index.
+// Inline is the closed line table, with inline frames and other views, of the load with Index.
 type Inline struct {
 	Index uint64
 	Lines debuginfo.Table
@@ -205,6 +205,8 @@ func parse(frame wire.Frame) (record Record, err error) {
 		record = Latest{Checkpoint: int64(c.U64() & (1<<62 - 1)), MapSize: int64(c.U64()), MapTime: int64(c.U64())}
 	case typeCheckpoint:
 		record = parseCheckpoint(&c)
+	case wire.TypeNote:
+		record, err = wire.ParseNote(frame.Body)
 	case typeOmitted:
 		record = parseOmitted(&c)
 	}

@@ -20,6 +20,8 @@ type Instruction struct {
 	// Branch says that it is a direct call or jump, to the offset Target. That may lie outside the code.
 	Branch bool
 	Target int64
+	// Constant is a 64-bit number that it loads, as a far call does with its target.
+	Constant uint64
 }
 
 // A decoder reads the instruction at an offset. Where it finds none, it returns
@@ -31,10 +33,10 @@ var decoders = map[elf.Machine]decoder{elf.EM_X86_64: decodeX86, elf.EM_AARCH64:
 // Knows reports whether a machine's code can be read.
 func Knows(machine elf.Machine) bool { return decoders[machine] != nil }
 
-// List yields all of the code. starts are rising offsets at which instructions
+// List yields all of the code, which ran at addr. starts are rising offsets at which instructions
 // are known to start, such as those of samples: after data in the code, it finds
 // its footing there at the latest.
-func List(machine elf.Machine, code []byte, starts []int) iter.Seq[Instruction] {
+func List(machine elf.Machine, code []byte, addr uint64, starts []int) iter.Seq[Instruction] {
 	return func(yield func(Instruction) bool) {
 		decode, starts := decoders[machine], starts
 		for at := 0; decode != nil && at < len(code); {
@@ -42,6 +44,10 @@ func List(machine elf.Machine, code []byte, starts []int) iter.Seq[Instruction] 
 				starts = starts[1:]
 			}
 			in := decode(code, at, true)
+			if len(code)-at >= 8 && addr != 0 && le.Uint64(code[at:])-addr < uint64(len(code)) {
+				// An entry of a jump table, which V8 puts between instructions.
+				in = Instruction{Offset: at, Size: 8, Text: ".quad", Branch: true, Target: int64(le.Uint64(code[at:]) - addr)}
+			}
 			if len(starts) > 0 && at+in.Size > starts[0] {
 				in = Instruction{Offset: at, Size: starts[0] - at}
 			}

@@ -24,7 +24,7 @@ func TestAgreesWithObjdump(t *testing.T) {
 			testenv.Check(t, err)
 			code = code[:200_000]
 			want := testenv.Objdump(t, library.Machine, code)
-			got := slices.Collect(List(library.Machine, code, nil))
+			got := slices.Collect(List(library.Machine, code, 0, nil))
 			branches := 0
 			for i, in := range got[:len(got)-8] { // The last may be cut.
 				if in.Offset != want[i].Offset {
@@ -55,7 +55,7 @@ func TestFindsItsFooting(t *testing.T) {
 	// A byte that is no opcode, BMI's shlx, a constant that looks like a long instruction, and ret.
 	code := []byte("\x06" + "\xc4\xe2\x71\xf7\xc0" + "\x48\xb8\x01" + "\xc3\x90\x90\x90\x90\x90\x90")
 	var got []string
-	for in := range List(elf.EM_X86_64, code, []int{9}) {
+	for in := range List(elf.EM_X86_64, code, 0x1000, []int{9}) {
 		got = append(got, in.Text)
 	}
 	if got[0] != ".byte 0x06" || got[2] != ".byte 0x48,0xb8,0x01" || got[3] != "retq" {
@@ -68,7 +68,7 @@ func FuzzList(f *testing.F) {
 	f.Fuzz(func(t *testing.T, code []byte, start int) {
 		for machine := range decoders {
 			at := 0
-			for in := range List(machine, code, []int{start}) {
+			for in := range List(machine, code, 0x1000, []int{start}) {
 				if in.Offset != at || in.Size < 1 || in.Text == "" {
 					t.Fatalf("%v: %+v follows offset %d", machine, in, at)
 				}

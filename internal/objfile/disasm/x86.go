@@ -22,6 +22,9 @@ func decodeX86(code []byte, offset int, spell bool) Instruction {
 	}
 	distance, branch := inst.Args[0].(x86asm.Rel)
 	in.Size, in.Branch, in.Target = inst.Len, branch, int64(offset+inst.Len)+int64(distance)
+	if constant, ok := inst.Args[1].(x86asm.Imm); ok && inst.Op == x86asm.MOV {
+		in.Constant = uint64(constant)
+	}
 	if spell {
 		if in.Text = x86asm.GNUSyntax(inst, 0, nil); branch {
 			in.Text = withoutTarget(in.Text)

@@ -5,9 +5,7 @@ package code
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -16,9 +14,8 @@ import (
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/runtimes"
-	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
+	v8 "github.com/perfspewd/perfspewd/internal/runtimes/v8"
 	"github.com/perfspewd/perfspewd/internal/text"
-	"github.com/perfspewd/perfspewd/perfmap"
 )
 
 // A Run is the compilations of a recording, or of dumps alone.
@@ -27,6 +24,8 @@ type Run struct {
 	Functions []*Function
 	// Samples counts all of the recording's.
 	Samples int64
+	// Events are those that concern no function.
+	Events []Event
 
 	*Lister // nil without a recording
 }
@@ -54,6 +53,13 @@ type Compilation struct {
 	Lifetime time.Duration `json:"lifetime_ns,omitempty"`
 	Samples  int64         `json:"samples"`
 
+	// These are known only if the JIT tells.
+	Took    time.Duration `json:"took_ns,omitempty"`
+	Reason  string        `json:"reason,omitempty"`
+	Patches int           `json:"patches,omitempty"`
+	Events  []Event       `json:"events,omitempty"`
+
+	noted  bool
 	symbol string
 	hits   *Hits // nil if it has no samples
 }
@@ -93,24 +99,17 @@ func Open(path string) (*Run, error) {
 func openDumps(path string) (*Run, error) {
 	var dumps []*dumpfile.Index
 	began := uint64(dumpfile.Forever)
-	err := filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-		if _, isDump := dumpfile.PID(path); err != nil || !isDump || !entry.Type().IsRegular() {
-			return nil //nolint:nilerr // Other users' folders are expected to be closed to us.
-		}
+	for path := range dumpfile.Under(path) {
 		x, err := dumpfile.Open(path)
 		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
+			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		if dumps = append(dumps, x); len(x.Loads) > 0 {
 			began = min(began, x.Loads[0].Time)
 		}
-		return nil
-	})
-	if err == nil && dumps == nil {
-		err = fmt.Errorf("%s is no bundle, and has no jit-PID.dump; name a folder that record or the daemon wrote", path)
 	}
-	if err != nil {
-		return nil, err
+	if dumps == nil {
+		return nil, fmt.Errorf("%s is no bundle, and has no jit-PID.dump; name a folder that record or the daemon wrote", path)
 	}
 	run := new(Run)
 	return run, run.group(dumps, began)
@@ -143,7 +142,10 @@ func (r *Run) group(dumps []*dumpfile.Index, began uint64) error {
 		if d.Close(); err != nil {
 			return err
 		}
-		all := compilations(loads, began)
+		loads = withoutReplays(loads)
+		s := story{began: began}
+		all := s.play(loads, d.Notes)
+		r.Events = append(r.Events, s.events...)
 		for i := range all {
 			c := &all[i]
 			if c.hits = sampled[loadKey{d, loads[i].Time, loads[i].Addr}]; c.hits != nil {
@@ -167,27 +169,6 @@ func (r *Run) group(dumps []*dumpfile.Index, began uint64) error {
 	}
 	slices.SortStableFunc(r.Functions, func(a, b *Function) int { return cmp.Compare(b.Samples, a.Samples) })
 	return nil
-}
-
-// compilations ends each load when it was unloaded, or else when another took its first byte.
-func compilations(loads []dumpfile.Summary, began uint64) []Compilation {
-	all := make([]Compilation, len(loads))
-	var memory perfmap.Ranges[int]
-	for i, l := range loads {
-		all[i] = Compilation{PID: l.PID, Addr: text.Address(l.Addr), Size: l.Size, symbol: l.Name,
-			Time: time.Duration(l.Time - began)}
-		if l.Until != dumpfile.Forever {
-			all[i].Lifetime = time.Duration(l.Until - l.Time)
-		}
-		end := l.Addr + uint64(l.Size)
-		for old := range memory.Overlapping(l.Addr, end) {
-			if c := &all[old.Value]; c.Lifetime == 0 && uint64(c.Addr) >= l.Addr && c.PID == l.PID {
-				c.Lifetime = all[i].Time - c.Time
-			}
-		}
-		memory.Set(perfmap.Range[int]{Start: l.Addr, End: end, Value: i})
-	}
-	return all
 }
 
 // Find returns the functions that a report may call by a name, the hottest first.

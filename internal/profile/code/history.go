@@ -2,6 +2,7 @@ package code
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/perfspewd/perfspewd/internal/runtimes"
@@ -23,9 +24,11 @@ type History struct {
 	// Recompiled are the functions with most compilations in one tier.
 	Recompiled []*Entry `json:"recompiled"`
 	// Stuck are the hot functions that were compiled only in low tiers.
-	Stuck     []*Entry   `json:"stuck"`
-	Tiers     []TierSize `json:"tiers"`
-	Functions []*Entry   `json:"functions,omitempty"`
+	Stuck []*Entry `json:"stuck"`
+	// Events are the most frequent first.
+	Events    []EventCount `json:"events"`
+	Tiers     []TierSize   `json:"tiers"`
+	Functions []*Entry     `json:"functions,omitempty"`
 }
 
 // An Entry is a function of a history.
@@ -36,6 +39,12 @@ type Entry struct {
 	Compilations []*Compilation `json:"compilations"`
 
 	repeats int
+}
+
+// An EventCount is how often an event, or an unload's reason, had one text.
+type EventCount struct {
+	Text  string `json:"text"`
+	Count int    `json:"count"`
 }
 
 // A TierSize sums the compilations of one tier.
@@ -49,7 +58,10 @@ type TierSize struct {
 // History sums up some of the run's functions.
 func (r *Run) History(functions []*Function) *History {
 	h := &History{Samples: r.Samples, Recompiled: []*Entry{}, Stuck: []*Entry{}, Tiers: []TierSize{}}
-	tiers := map[string]*TierSize{}
+	tiers, events := map[string]*TierSize{}, map[string]int{}
+	for _, e := range r.Events {
+		events[e.Text]++
+	}
 	for _, f := range functions {
 		e := &Entry{Name: f.Name, Place: text.Line(f.Place()), Samples: f.Samples, Compilations: f.Compilations}
 		h.Functions = append(h.Functions, e)
@@ -60,6 +72,12 @@ func (r *Run) History(functions []*Function) *History {
 			}
 			t := tiers[c.Tier]
 			t.Compilations, t.Bytes, t.Samples = t.Compilations+1, t.Bytes+uint64(c.Size), t.Samples+c.Samples
+			for _, e := range c.Events {
+				events[e.Text]++
+			}
+			if c.Reason != "" {
+				events["unloaded: "+c.Reason]++
+			}
 			low = low && runtimes.LowTier(c.Tier)
 		}
 		if e.repeats = f.repeats(); e.repeats >= oftenCompiled {
@@ -71,6 +89,11 @@ func (r *Run) History(functions []*Function) *History {
 	}
 	slices.SortStableFunc(h.Recompiled, func(a, b *Entry) int { return b.repeats - a.repeats })
 	h.Recompiled, h.Stuck = h.Recompiled[:min(len(h.Recompiled), mostListed)], h.Stuck[:min(len(h.Stuck), mostListed)]
+	h.Events = make([]EventCount, 0, len(events))
+	for _, text := range slices.Sorted(maps.Keys(events)) {
+		h.Events = append(h.Events, EventCount{text, events[text]})
+	}
+	slices.SortStableFunc(h.Events, func(a, b EventCount) int { return b.Count - a.Count })
 	for _, t := range tiers {
 		h.Tiers = append(h.Tiers, *t)
 	}

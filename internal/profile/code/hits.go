@@ -22,6 +22,7 @@ type Lister struct {
 	binaries  *addrspace.Binaries
 	read      func(file string) ([]byte, error)
 	files     map[string][]string
+	graphs    map[string][]byte
 	samples   int64
 }
 
@@ -44,7 +45,7 @@ const maxDepth = 24
 
 // NewLister reads a recording's samples. read returns a source or IR file.
 func NewLister(r *addrspace.Recording, binaries *addrspace.Binaries, read func(string) ([]byte, error)) (*Lister, error) {
-	l := &Lister{recording: r, binaries: binaries, read: read, files: map[string][]string{}}
+	l := &Lister{recording: r, binaries: binaries, read: read, files: map[string][]string{}, graphs: map[string][]byte{}}
 	c := counter{Recording: r, hits: map[*addrspace.Function]*Hits{}, seen: map[address]sighting{}}
 	err := samples.Each(r.File, func(s *perfdata.Sample) error {
 		l.samples++
@@ -118,11 +119,12 @@ func (c *counter) find(at address, time uint64) (*Hits, error) {
 // inlines reports whether a sample fell in an inlined call of a function.
 func (l *Lister) inlines(h *Hits, label string) bool {
 	body, err := l.recording.Read(h.function)
-	if err != nil || len(body.Lines.Frames) == 0 {
+	if err != nil || len(body.Lines.Frames) == 0 || len(body.Views()) == 0 {
 		return false
 	}
+	source := body.Views()[0]
 	for offset := range h.byOffset {
-		for _, at := range body.Lines.Lookup(uint32(offset)) {
+		for _, at := range source.Lookup(uint32(offset)) {
 			if at.Function != "" && profile.IdentityOf(runtimes.ParseName(at.Function)).HasLabel(label) {
 				return true
 			}

@@ -25,6 +25,7 @@ type Listing struct {
 	Samples      int64         `json:"samples"`
 	Views        []View        `json:"views"`
 	Instructions []Instruction `json:"instructions"`
+	Passes       []Pass        `json:"passes,omitempty"`
 }
 
 // A View is the source, or one IR.
@@ -41,6 +42,8 @@ type Line struct {
 	// Inlined is the function that the line is in, if that is not the compilation's own.
 	Inlined string `json:"inlined,omitempty"`
 	Samples int64  `json:"samples,omitempty"`
+
+	number int
 }
 
 // An Instruction is one of a listing.
@@ -70,9 +73,10 @@ func (l *Lister) List(h *Hits) (*Listing, error) {
 		return nil, err
 	}
 	listing := &Listing{Symbol: h.Symbol, Samples: h.Samples, Views: []View{}, Instructions: l.instructions(h, body)}
-	if len(body.Lines.Entries) > 0 {
-		l.addView(listing, h, &body.Lines)
+	for _, table := range body.Views() {
+		l.addView(listing, h, &table)
 	}
+	l.addGraph(listing, h, body.Lines.Files)
 	return listing, nil
 }
 
@@ -83,13 +87,15 @@ func (l *Lister) instructions(h *Hits, body *dumpfile.Function) (all []Instructi
 		machine = elf.EM_NONE // Its writer had no bytes, as for what an interpreter runs.
 	}
 	names := map[int64]string{}
-	for in := range disasm.List(machine, body.Code, slices.Sorted(maps.Keys(h.exact))) {
+	for in := range disasm.List(machine, body.Code, f.Start, slices.Sorted(maps.Keys(h.exact))) {
 		if in.Branch && names[in.Target] == "" {
 			names[in.Target] = l.targetName(h, in.Target)
 		}
 		row := Instruction{Offset: in.Offset, Text: in.Text, Lines: []int{}}
 		if in.Branch {
 			row.Text += " " + names[in.Target]
+		} else if in.Constant != 0 {
+			row.Text += l.constantName(h, in.Constant)
 		}
 		for offset := in.Offset; offset < in.Offset+in.Size; offset++ {
 			row.Samples += h.byOffset[offset]
@@ -116,6 +122,44 @@ func (l *Lister) targetName(h *Hits, offset int64) string {
 	return text.Address(addr).String()
 }
 
+// constantName returns a remark for a number that is the address of code.
+func (l *Lister) constantName(h *Hits, addr uint64) string {
+	pid := h.function.Owner.PID
+	if m := l.recording.Find(pid, addr, h.last).Mapping; m != nil && m.Exec {
+		if name := l.recording.TargetName(pid, addr, h.last, l.binaries); name != "" {
+			return " # <" + text.Shorten(name, maxColumns) + ">"
+		}
+	}
+	return ""
+}
+
+// addGraph also gives the lines of the graph's view their texts.
+func (l *Lister) addGraph(listing *Listing, h *Hits, files []string) {
+	for _, path := range files {
+		file, offset, isGraph := dumpfile.SplitGraph(path)
+		if !isGraph {
+			continue
+		}
+		if l.graphs[file] == nil {
+			l.graphs[file], _ = l.read(l.beside(h, file)) // Without it, there are no passes.
+		}
+		listing.Passes = parseGraph(l.graphs[file][min(offset, int64(len(l.graphs[file]))):])
+	}
+	for _, view := range listing.Views {
+		if view.Name != dumpfile.GraphIR {
+			continue
+		}
+		samples := map[int]int64{}
+		for _, line := range view.Lines {
+			samples[line.number] += line.Samples
+		}
+		texts := weigh(listing.Passes, samples)
+		for i, line := range view.Lines {
+			view.Lines[i].Text = strings.TrimSpace(fmt.Sprintf("#%d %s", line.number, texts[line.number]))
+		}
+	}
+}
+
 func (l *Lister) addView(listing *Listing, h *Hits, table *debuginfo.Table) {
 	view, indexes := View{Name: "source"}, map[debuginfo.Location]int{}
 	for i := range listing.Instructions {
@@ -136,10 +180,11 @@ func (l *Lister) addView(listing *Listing, h *Hits, table *debuginfo.Table) {
 
 // line also names a view after its IR.
 func (l *Lister) line(view *View, h *Hits, at debuginfo.Location) Line {
-	line, file := Line{Place: text.Line(fmt.Sprintf("%s:%d", filepath.Base(at.File), at.Line))}, at.File
-	if _, extension, isIR := dumpfile.Split(file); isIR {
-		// It lies beside its dump, wherever that was when it was written.
-		view.Name, line.Place, file = text.Line(extension), "", l.beside(h, file)
+	line, file := Line{Place: text.Line(fmt.Sprintf("%s:%d", filepath.Base(at.File), at.Line)), number: int(at.Line)}, at.File
+	if name := dumpfile.IRName(file); name != "" {
+		if view.Name, line.Place, file = text.Line(name), "", l.beside(h, file); name == dumpfile.GraphIR {
+			return line
+		}
 	}
 	if at.Function != "" {
 		line.Inlined = text.Line(runtimes.ParseName(at.Function).Function)
@@ -156,6 +201,7 @@ func (l *Lister) line(view *View, h *Hits, at debuginfo.Location) Line {
 	return line
 }
 
+// beside finds a file of the daemon's beside its dump, wherever that was when it was written.
 func (l *Lister) beside(h *Hits, file string) string {
 	path := filepath.Join(filepath.Dir(h.function.Dump.Path), filepath.Base(file))
 	if name, err := filepath.Rel(l.recording.Beside, path); err == nil && l.recording.Bundled {

@@ -31,6 +31,13 @@ func (h *History) WriteText(w io.Writer) error {
 	}
 	list("Compiled again and again", h.Recompiled)
 	list("Hot, and never out of a low tier", h.Stuck)
+	if len(h.Events) > 0 {
+		fmt.Fprintln(table, "Events")
+		for _, e := range h.Events[:min(len(h.Events), mostListed)] {
+			fmt.Fprintf(table, "  %d\t%s\n", e.Count, text.Shorten(e.Text, maxColumns))
+		}
+		fmt.Fprintln(table)
+	}
 	fmt.Fprint(table, "Code by tier\n  TIER\tCOMPILATIONS\tSIZE\tSAMPLES\n")
 	for _, t := range h.Tiers {
 		fmt.Fprintf(table, "  %s\t%d\t%s\t%d\n", t.Tier, t.Compilations, humanize.IBytes(t.Bytes), t.Samples)
@@ -61,16 +68,33 @@ func (e *Entry) tiers() string {
 // WriteText writes a function's compilations.
 func (f *Function) WriteText(w io.Writer) error {
 	table := newTable(w)
-	fmt.Fprintf(table, "%s  %s\n  #\tTIER\tAT\tLIVED\tSIZE\tSAMPLES\tPID\tADDRESS\n", f.Name, text.Line(f.Place()))
+	fmt.Fprintf(table, "%s  %s\n  #\tTIER\tAT\tLIVED\tSIZE\tSAMPLES\tPID\tADDRESS\t\n", f.Name, text.Line(f.Place()))
 	for _, c := range f.Compilations {
 		lived := "to the end"
 		if c.Lifetime != 0 {
 			lived = c.Lifetime.Round(time.Microsecond).String()
 		}
-		fmt.Fprintf(table, "  %d\t%s\t%.3fs\t%s\t%d\t%d\t%d\t%s\n",
-			c.Number, c.Tier, c.Time.Seconds(), lived, c.Size, c.Samples, c.PID, c.Addr)
+		fmt.Fprintf(table, "  %d\t%s\t%.3fs\t%s\t%d\t%d\t%d\t%s\t%s\n",
+			c.Number, c.Tier, c.Time.Seconds(), lived, c.Size, c.Samples, c.PID, c.Addr, c.remarks())
 	}
 	return table.Flush()
+}
+
+func (c *Compilation) remarks() string {
+	var remarks []string
+	if c.Took != 0 {
+		remarks = append(remarks, "took "+c.Took.String())
+	}
+	if c.Patches > 0 {
+		remarks = append(remarks, fmt.Sprintf("patches: %d", c.Patches))
+	}
+	for _, e := range c.Events[:min(len(c.Events), 3)] {
+		remarks = append(remarks, fmt.Sprintf("at %.3fs: %s", e.Time.Seconds(), e.Text))
+	}
+	if c.Reason != "" {
+		remarks = append(remarks, "ended: "+c.Reason)
+	}
+	return strings.Join(remarks, "; ")
 }
 
 // Text returns the instructions, each under the lines that it came from, with their shares of the samples.

@@ -61,9 +61,9 @@ func TestPerfShowsEachMode(t *testing.T) {
 				name = "[unknown]"
 			case wire.ModeIRGraph:
 				r.do("flush")
-				graphs, _ := filepath.Glob(w.dir + "/*.lir.json")
-				testenv.Contains(t, w.read(graphs[0]), `{"version":1,"name":"Opt: in-ir-graph","passes":[{"name":"Lowering","graph":{"nodes":[40,41,42]}}]}`)
-				line = filepath.Base(graphs[0]) + ":41"
+				graphs, _ := filepath.Glob(w.dir + "/*.lir.jsonl")
+				testenv.Contains(t, w.read(graphs[0]), `{"version":2,"name":"Opt: in-ir-graph","passes":[{"name":"Lowering","graph":{"nodes":[40,41,42]}}]}`)
+				line = filepath.Base(graphs[0]) + "#0:41"
 			}
 			r.run(slot, name, line)
 		}

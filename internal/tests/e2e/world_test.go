@@ -139,7 +139,7 @@ func (w *world) startDaemon(cmd *exec.Cmd) {
 	w.daemon, cmd.Stderr = cmd, w.log
 	w.start(cmd)
 	testenv.Eventually(w, "the daemon answers", func() bool {
-		_, err := w.Mode()
+		_, err := w.Setting()
 		return err == nil
 	})
 }
