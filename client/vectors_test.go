@@ -45,6 +45,8 @@ func emit(c *client.Client, vector string, code []byte) (err error) {
 		return c.Move(0x2000, 1<<32, code)
 	case "unload":
 		return c.Unload(0x2000)
+	case "notes":
+		return errors.Join(c.Compiled(0x2000, 9), c.Patch(0x2000, code), c.Event(0, "e"), c.UnloadBecause(0x2000, "r"))
 	case "names":
 		for _, name := range []client.Name{{Stub: "Stub", Function: "f", File: "a", Line: 1, Column: 2}, {Stub: "Stub"}, {File: "a", Line: 1, Column: 2}} {
 			r.Start(c, &tier, 100)
@@ -74,6 +76,7 @@ func emit(c *client.Client, vector string, code []byte) (err error) {
 	moved := r
 	moved.Line(103, "a", 4, 0)
 	moved.Text(103, "free\ntext")
+	moved.TextIn("ssa", 101, "v1")
 	moved.Pass("GVN", []byte("[]"))
 	moved.CFI([]byte{0x0e, 16})
 	moved.End(104)

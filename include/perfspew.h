@@ -92,13 +92,12 @@ typedef struct {
     const void *cfi; /* DW_CFA instructions from the entry; code factor 1, data factor -8 */
     size_t cfi_size;
     int unreadable; /* its bytes cannot be read at all, as in execute-only memory */
-    /* Perf shows only the entries above. These give further views of the same code for
-     * `perfspewd annotate`, such as its source where those give its IR. */
-    const perfspew_entry *other_entries;
-    size_t other_entry_count;
 } perfspew_function;
 
 int perfspew_load_function(const perfspew_function *function);
+/* perf shows only a function's own entries. The others give `perfspewd annotate` a further view
+ * of the same code, such as its source where its own give its IR. */
+int perfspew_load_views(const perfspew_function *function, const perfspew_entry *others, size_t count);
 /* Says that a function moved; it keeps its lines. Pass size 0 if its bytes did not change. */
 int perfspew_move(const void *from, const void *to, size_t size);
 /* Says that the function that starts at code is gone. */
@@ -587,6 +586,8 @@ typedef struct {
     const perfspew_line *lines;
     size_t line_count;
     const perfspew__buffer *sections; /* passes and further IRs, encoded */
+    const perfspew_entry *others;
+    size_t other_count;
 } perfspew__extra;
 
 PERFSPEW__HOT void perfspew__put_sections(perfspew__sink *out, const perfspew_function *f, const perfspew__extra *extra) {
@@ -599,7 +600,7 @@ PERFSPEW__HOT void perfspew__put_sections(perfspew__sink *out, const perfspew_fu
         perfspew__put_text(out, PERFSPEW__FRAME, fields, 4, frame->name);
     }
     perfspew__put_section(out, PERFSPEW__ENTRIES, f->entries, f->entry_count, sizeof *f->entries);
-    perfspew__put_section(out, PERFSPEW__OTHERS, f->other_entries, f->other_entry_count, sizeof *f->entries);
+    perfspew__put_section(out, PERFSPEW__OTHERS, extra->others, extra->other_count, sizeof *f->entries);
     perfspew__put_section(out, PERFSPEW__LINES, extra->lines, extra->line_count, sizeof *extra->lines);
     perfspew__put_section(out, PERFSPEW__EXTENSION, f->ir_extension, perfspew__length(f->ir_extension), 1);
     perfspew__put_section(out, PERFSPEW__IR, f->ir, f->ir_size, 1);
@@ -645,17 +646,19 @@ PERFSPEW__HOT int perfspew__load(const perfspew_function *f, const perfspew__ext
     return perfspew__commit(size);
 }
 
-int perfspew_load_function(const perfspew_function *function) {
-    perfspew__extra none = {NULL, 0, NULL};
-    return perfspew_mode() ? perfspew__load(function, &none) : 0;
+int perfspew_load_views(const perfspew_function *function, const perfspew_entry *others, size_t count) {
+    perfspew__extra extra = {NULL, 0, NULL, others, count};
+    return perfspew_mode() ? perfspew__load(function, &extra) : 0;
 }
+
+int perfspew_load_function(const perfspew_function *function) { return perfspew_load_views(function, NULL, 0); }
 
 /* Not inlined, so that a call while the mode is off sets up no stack frame. */
 __attribute__((noinline)) static int perfspew__load_lines(const char *name, const void *code, size_t size,
                                                           const char *file, const perfspew_line *lines, size_t count) {
-    perfspew__extra extra = {lines, perfspew_mode() >= PERFSPEW_SRC ? count : 0, NULL};
+    perfspew__extra extra = {lines, perfspew_mode() >= PERFSPEW_SRC ? count : 0, NULL, NULL, 0};
     /* Spelled out, so that the compiler drops the unused sections. */
-    perfspew_function f = {name, code, code, size, 0, &file, extra.line_count != 0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, NULL, 0, 0, NULL, 0};
+    perfspew_function f = {name, code, code, size, 0, &file, extra.line_count != 0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, NULL, 0, 0};
     return perfspew__load(&f, &extra);
 }
 
@@ -1345,7 +1348,7 @@ static void perfspew__add_more_irs(perfspew_recorder *r, uint32_t file) {
 
 /* Gives the dump, which has one line table for a function, the richest that was recorded: the
  * graph's, or else the tier's own IR. The others go beside it. */
-static void perfspew__add_views(perfspew_recorder *r, perfspew_function *f) {
+static void perfspew__add_views(perfspew_recorder *r, perfspew_function *f, perfspew__extra *extra) {
     const perfspew__buffer *text = &r->buffers[PERFSPEW__IR_TEXT], *ir_entries = &r->buffers[PERFSPEW__IR_ENTRIES];
     int graph = r->buffers[PERFSPEW__PASSES].size != 0, nodes = graph && r->buffers[PERFSPEW__NODE_ENTRIES].size;
     size_t sources = PERFSPEW__COUNT(r, PERFSPEW__SOURCE_ENTRIES, perfspew_entry);
@@ -1362,27 +1365,27 @@ static void perfspew__add_views(perfspew_recorder *r, perfspew_function *f) {
         f->ir_size = text->size;
     }
     perfspew__add_more_irs(r, file);
-    f->other_entries = PERFSPEW__ITEMS(r, PERFSPEW__SOURCE_ENTRIES, perfspew_entry);
-    f->other_entry_count = PERFSPEW__COUNT(r, PERFSPEW__SOURCE_ENTRIES, perfspew_entry);
+    extra->others = PERFSPEW__ITEMS(r, PERFSPEW__SOURCE_ENTRIES, perfspew_entry);
+    extra->other_count = PERFSPEW__COUNT(r, PERFSPEW__SOURCE_ENTRIES, perfspew_entry);
     if (nodes || r->ir_lines) {
         int entries = nodes ? PERFSPEW__NODE_ENTRIES : PERFSPEW__IR_ENTRIES;
         f->entries = PERFSPEW__ITEMS(r, entries, perfspew_entry);
         f->entry_count = PERFSPEW__COUNT(r, entries, perfspew_entry);
     } else if (sources) {
-        f->entries = f->other_entries;
+        f->entries = extra->others;
         f->entry_count = sources;
-        f->other_entries += sources;
-        f->other_entry_count -= sources;
+        extra->others += sources;
+        extra->other_count -= sources;
     }
 }
 
 int perfspew_save(perfspew_recorder *r, const perfspew_name *name, const void *code) {
     if (!r->mode || !perfspew_mode()) return perfspew__finish(r, 0);
     uint32_t name_at = perfspew__keep_name(r, name);
-    perfspew__extra extra = {NULL, 0, &r->buffers[PERFSPEW__PASSES]};
+    perfspew__extra extra = {NULL, 0, &r->buffers[PERFSPEW__PASSES], NULL, 0};
     perfspew_function f;
     memset(&f, 0, sizeof f);
-    if (!r->failed) perfspew__add_views(r, &f);
+    if (!r->failed) perfspew__add_views(r, &f, &extra);
     if (r->failed) return perfspew__finish(r, 0);
 
     f.name = perfspew__kept(r, name_at);

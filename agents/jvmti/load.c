@@ -133,13 +133,12 @@ void load_method(jmethodID id, const void *code, size_t size, const jvmtiCompile
 	if (name) {
 		perfspew_function f = {.name = name, .address = code, .size = size, .time = time, .entries = entries};
 		if (mode >= PERFSPEW_SRC) add_lines(&f, entries, root, scopes->pcinfo, scopes->numpcs);
+		size_t lines = mode >= PERFSPEW_IR ? f.entry_count : 0;
 		if (mode >= PERFSPEW_IR) {
-			perfspew_entry *rest = entries + f.entry_count;
-			f.other_entries = entries, f.other_entry_count = f.entry_count;
-			f.entries = rest, f.entry_count = 0;
-			listing = add_bytecode(&f, rest, scopes->pcinfo, scopes->numpcs);
+			f.entries = entries + lines, f.entry_count = 0;
+			listing = add_bytecode(&f, entries + lines, scopes->pcinfo, scopes->numpcs);
 		}
-		perfspew_load_function(&f);
+		perfspew_load_views(&f, entries, lines);
 		perfspew_compiled(code, 0); /* The load's own time is dated back. */
 	}
 	free(listing);

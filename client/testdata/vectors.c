@@ -31,6 +31,7 @@ static int recorded(perfspew_recorder *r, const void *code) {
     memset(r, 0, sizeof *r);
     perfspew_record_line(&moved, 103, "a", 4, 0);
     perfspew_record_text(&moved, 103, "free\ntext");
+    perfspew_record_text_in(&moved, "ssa", 101, "v1");
     perfspew_record_pass(&moved, "GVN", "[]");
     perfspew_record_cfi(&moved, "\x0e\x10", 2);
     perfspew_end(&moved, 104);
@@ -48,6 +49,10 @@ static int emit(const char *vector, perfspew_recorder *r, const void *code) {
     if (!strcmp(vector, "everything")) return everything();
     if (!strcmp(vector, "move")) return perfspew_move((void *)0x2000, code, 4);
     if (!strcmp(vector, "unload")) return perfspew_unload((void *)0x2000);
+    if (!strcmp(vector, "notes")) {
+        const void *at = (void *)0x2000;
+        return perfspew_compiled(at, 9) || perfspew_patch(at, code, 4) || perfspew_event(NULL, "e") || perfspew_unload_because(at, "r");
+    }
     if (!strcmp(vector, "names")) {
         for (int i = 0; i < 3; i++) {
             perfspew_start(r, &tier, 100);

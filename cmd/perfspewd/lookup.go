@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -33,10 +34,11 @@ func newLookupCommand() *cobra.Command {
 		}
 		location, err := control.Lookup(pid, addr)
 		if err != nil {
-			if status, err := control.Status(); err == nil {
-				*dir = cmp.Or(*dir, status.Dir)
+			status, _ := control.Status() // With no daemon, the files are all there is.
+			if slices.ContainsFunc(status.Producers, func(p daemon.ProducerStatus) bool { return p.PID == pid && p.Running }) {
+				return err
 			}
-			stored, failure := daemon.LookupStored(outputDir(*dir), pid, addr)
+			stored, failure := daemon.LookupStored(outputDir(cmp.Or(*dir, status.Dir)), pid, addr)
 			if stored == nil || failure != nil {
 				return cmp.Or(failure, err)
 			}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -144,4 +145,53 @@ func (c *listingCheck) checkCall(in code.Instruction, target uint64) {
 	if c.calls++; !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(in.Text, " <"+name+">") }) {
 		c.Errorf("%s calls one of %q", in.Text, names)
 	}
+}
+
+func (j *job) installNotes() string {
+	needX86(j.T)
+	j.write("app.lua", "function spin(n)\nrepeat n = n - 1 until n == 0\n", 0o644)
+	return testenv.CompileC(j, "testdata/notes.c")
+}
+
+func TestAllThatWasRecordedIsKept(t *testing.T) {
+	j := newJob(t)
+	jit := j.installNotes()
+	j.record(0, "--mode", "ir-graph", "--only", "spin", jit)
+	views := []string{"app.lua:2 in step │ repeat n", "lir │ CountDown rdi", "ssa │ v2 = sub v1, 1", "xor %eax,%eax"}
+	testenv.Contains(t, j.output("perfspewd", "annotate", "out", "step"), append(views, "graph │ #7 Decrement",
+		"took 1.5ms; patches: 1; at ", "guard failed; ended: deoptimized")...)
+	testenv.Contains(t, j.output("perfspewd", "history", "out"), "abort: too long", "unloaded: deoptimized")
+	var listings []code.Listing
+	testenv.Check(t, json.Unmarshal([]byte(j.output("perfspewd", "annotate", "--json", "out", "spin")), &listings))
+	if nodes := listings[0].Passes[1].Blocks[0].Nodes; nodes[0].Since != 0 || nodes[1].Since != 1 || nodes[1].Samples == 0 {
+		t.Errorf("the last pass has %+v", nodes)
+	}
+	graphs, _ := filepath.Glob(filepath.Join(j.dir, "out/jit/*json*"))
+	if len(graphs) != 1 || strings.Count(j.read(graphs[0][len(j.dir):]), "\n") != 1 {
+		t.Errorf("--only left these graphs: %q", graphs)
+	}
+	for pid, dump := range testenv.Dumps(filepath.Join(j.dir, "out")) {
+		x, err := dumpfile.Open(dump)
+		testenv.Check(t, err)
+		testenv.Contains(t, j.output("perfspewd", "lookup", "--dir", "out", "--socket", "none", strconv.Itoa(pid),
+			fmt.Sprintf("%x", x.Loads[0].Addr+3)), "Opt: other", "app.lua:2 in step")
+	}
+
+	j.env = []string{"NO_NODES=1"}
+	j.record(0, "--mode", "ir-graph", jit)
+	testenv.Contains(t, j.output("perfspewd", "annotate", "out", "spin"), views...)
+	testenv.Contains(t, j.read("out/summary.md"), ".lir:")
+}
+
+func TestAModeReachesCodeThatRunsAlready(t *testing.T) {
+	j := newJob(t)
+	jit := j.installNotes()
+	j.env = []string{"PERFSPEW_SOCKET=" + filepath.Join(j.top, "socket")}
+	j.start(j.command("sh", "-c", `exec perfspewd serve --mode func --dir ../dumps 2>&1`))
+	j.record(0, "-p", strconv.Itoa(j.start(j.command(jit, "forever")).Process.Pid), "--duration", "2s", "--mode", "ir")
+	listing := j.output("perfspewd", "annotate", "out", "spin")
+	if testenv.Contains(t, listing, "lir │ CountDown rdi"); strings.Contains(listing, "\n  2 ") {
+		t.Errorf("the replay counts as a compilation:\n%s", listing)
+	}
+	testenv.Contains(t, j.output("perfspewd", "mode"), "func")
 }

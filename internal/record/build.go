@@ -7,12 +7,15 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/perfspewd/perfspewd/internal/addrspace"
+	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/inject"
 	"github.com/perfspewd/perfspewd/internal/perfdata"
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
+	"github.com/perfspewd/perfspewd/internal/profile/code"
 	"github.com/perfspewd/perfspewd/internal/profile/report"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
@@ -129,7 +132,7 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 	processes := b.usage.Result().Processes
 	b.deriveFrom(processes)
 	b.deriveFromBinaries(p)
-	b.sources.placeAll(p)
+	b.sources.placeAll(append(bundle.SourceFiles(p), b.otherSources()...))
 	if b.sources.failure != nil {
 		b.warn("not all sources are in the bundle: %v", b.sources.failure)
 	}
@@ -140,6 +143,7 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 		return nil, err
 	}
 	result := &Result{Report: report.New(b.bundle.Bundle, p)}
+	result.Report.UseCode(sync.OnceValues(func() (*code.Run, error) { return code.New(recording, &b.binaries, b.bundle.Source) }))
 	err = b.bundle.WithRoom(func() error {
 		written := make(chan error, 1)
 		go func() { written <- b.bundle.Write(bundle.ProfileFile, result.Report.Judge().WritePprof) }()
@@ -148,8 +152,6 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	totals := result.Report.Sums()
-	b.bundle.Event, b.bundle.Samples, b.bundle.NamedPercent = p.Event, totals.All.Count, totals.Named.Percent(totals.All)
 
 	warnings := len(b.bundle.Warnings)
 	if err := b.writePerfData(); err != nil {
@@ -164,6 +166,19 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 		_ = b.bundle.WithRoom(func() error { return result.Report.WriteFiles(b.bundle) }) // Or else the first ones stay.
 	}
 	return result, nil
+}
+
+// otherSources lists the source files of the functions whose lines in the profile are IR.
+func (b *builder) otherSources() (files []string) {
+	for f := range b.usage.Reached {
+		if f.Load == nil || f.Load.InlineOffset == 0 {
+			continue
+		}
+		if body, err := b.usage.Read(f); err == nil && len(body.Lines.Others) > 0 {
+			files = append(files, body.Lines.Files...)
+		}
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" || dumpfile.IRName(file) != "" })
 }
 
 func (b *builder) writePerfData() error {

@@ -13,7 +13,6 @@ import (
 	"syscall"
 
 	"github.com/perfspewd/perfspewd/internal/objfile"
-	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	v8 "github.com/perfspewd/perfspewd/internal/runtimes/v8"
 )
@@ -56,9 +55,9 @@ func (s *sources) place(file string) string {
 	return name
 }
 
-// placeAll copies the files of a profile's lines, and lists them in the manifest.
-func (s *sources) placeAll(p *profile.Profile) {
-	for _, file := range bundle.SourceFiles(p) {
+// placeAll copies files, and lists them in the manifest.
+func (s *sources) placeAll(files []string) {
+	for _, file := range files {
 		if name := s.place(file); name != file {
 			s.bundle.Sources[file] = name
 		}

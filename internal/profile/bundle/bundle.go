@@ -145,6 +145,14 @@ func (b *Bundle) JITPath() string {
 	return b.Path(JITDir)
 }
 
+// RecordingPath is the bundle's perf.data: of a draft that has none, the earlier bundle's.
+func (b *Bundle) RecordingPath() string {
+	if !exists(b.Path(PerfDataFile)) && b.earlier != nil {
+		return b.earlier.Path(PerfDataFile)
+	}
+	return b.Path(PerfDataFile)
+}
+
 // Holds reports whether the bundle has a source or IR file of that name.
 func (b *Bundle) Holds(name string) bool { return b.mayHold(name) && exists(b.Path(name)) }
 

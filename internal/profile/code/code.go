@@ -70,20 +70,33 @@ func Open(path string) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	read, input := os.ReadFile, path
 	if b, err := bundle.Open(path); err == nil {
-		read, input = b.Source, b.Path(bundle.PerfDataFile)
-	} else if _, isDump := dumpfile.PID(path); isDump || info.IsDir() {
+		return OpenRecording(b.RecordingPath(), b.Source)
+	}
+	if _, isDump := dumpfile.PID(path); isDump || info.IsDir() {
 		return openDumps(path)
 	}
-	r, err := addrspace.Open(addrspace.Options{Input: input,
+	return OpenRecording(path, os.ReadFile)
+}
+
+// OpenRecording reads a perf.data. read returns a source or IR file.
+func OpenRecording(path string, read func(file string) ([]byte, error)) (*Run, error) {
+	r, err := addrspace.Open(addrspace.Options{Input: path,
 		Repair: v8.NewRepairer(func(_ uint32, file string) ([]byte, error) { return read(file) }).Repair})
 	if err != nil {
 		return nil, err
 	}
-	lister, err := NewLister(r, new(addrspace.Binaries), read)
+	run, err := New(r, new(addrspace.Binaries), read)
 	if err != nil {
 		r.Close()
+	}
+	return run, err
+}
+
+// New reads the samples and the dumps of an open recording, which nothing else may use meanwhile.
+func New(r *addrspace.Recording, binaries *addrspace.Binaries, read func(file string) ([]byte, error)) (*Run, error) {
+	lister, err := newLister(r, binaries, read)
+	if err != nil {
 		return nil, err
 	}
 	run := &Run{Lister: lister, Samples: lister.samples}

@@ -43,8 +43,7 @@ type Hits struct {
 // maxDepth is how far up a stack a sample's function is looked for.
 const maxDepth = 24
 
-// NewLister reads a recording's samples. read returns a source or IR file.
-func NewLister(r *addrspace.Recording, binaries *addrspace.Binaries, read func(string) ([]byte, error)) (*Lister, error) {
+func newLister(r *addrspace.Recording, binaries *addrspace.Binaries, read func(string) ([]byte, error)) (*Lister, error) {
 	l := &Lister{recording: r, binaries: binaries, read: read, files: map[string][]string{}, graphs: map[string][]byte{}}
 	c := counter{Recording: r, hits: map[*addrspace.Function]*Hits{}, seen: map[address]sighting{}}
 	err := samples.Each(r.File, func(s *perfdata.Sample) error {

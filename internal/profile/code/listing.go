@@ -12,6 +12,7 @@ import (
 	"github.com/perfspewd/perfspewd/debuginfo"
 	"github.com/perfspewd/perfspewd/internal/dumpfile"
 	"github.com/perfspewd/perfspewd/internal/objfile/disasm"
+	"github.com/perfspewd/perfspewd/internal/profile/bundle"
 	"github.com/perfspewd/perfspewd/internal/runtimes"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
@@ -204,7 +205,7 @@ func (l *Lister) line(view *View, h *Hits, at debuginfo.Location) Line {
 // beside finds a file of the daemon's beside its dump, wherever that was when it was written.
 func (l *Lister) beside(h *Hits, file string) string {
 	path := filepath.Join(filepath.Dir(h.function.Dump.Path), filepath.Base(file))
-	if name, err := filepath.Rel(l.recording.Beside, path); err == nil && l.recording.Bundled {
+	if name, err := filepath.Rel(l.recording.Beside, path); err == nil && strings.HasPrefix(name, bundle.JITDir+"/") {
 		return name
 	}
 	return path

@@ -50,13 +50,19 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	compiledCSS, err := pageFiles.ReadFile("page/compiled.css")
+	if err != nil {
+		return err
+	}
 	code, err := script()
 	if err != nil {
 		return err
 	}
-	// The tree is the slow part, and nothing before it in the file needs it.
+	// The tree and the code are the slow parts, and nothing before them in the file needs them.
 	var sorting errgroup.Group
 	sorting.Go(func() error { r.tree(); return nil })
+	var compiled *pageCode
+	sorting.Go(func() error { compiled = r.pageCode(); return nil })
 	defer sorting.Wait() //nolint:errcheck // It has none.
 
 	hash := sha256.Sum256([]byte(code))
@@ -69,7 +75,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	}{
 		Command: cmp.Or(r.bundle.Caption(), "profile"), Headline: r.headline(), Notices: r.notices(),
 		Start: r.judge.Start.UTC().Format("2006-01-02 15:04 UTC"), Seconds: r.judge.Duration.Seconds(),
-		ScriptHash: base64.StdEncoding.EncodeToString(hash[:]), CSS: template.CSS(css),
+		ScriptHash: base64.StdEncoding.EncodeToString(hash[:]), CSS: template.CSS(append(css, compiledCSS...)),
 	})
 	if err != nil {
 		return err
@@ -82,6 +88,11 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	}
 	_, _ = bw.WriteString("</script>\n" + `<script id="numbers" type="text/plain">`)
 	if err := r.writeNumbers(bw, data, chargeOf); err != nil {
+		return err
+	}
+	_ = sorting.Wait()
+	_, _ = bw.WriteString("</script>\n" + `<script id="code" type="application/json">`)
+	if err := json.NewEncoder(bw).Encode(compiled); err != nil {
 		return err
 	}
 	_, _ = bw.WriteString("</script>\n" + `<script type="module">` + code + "</script>\n</body>\n</html>\n")

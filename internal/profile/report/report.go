@@ -11,6 +11,7 @@ import (
 
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/profile/bundle"
+	"github.com/perfspewd/perfspewd/internal/profile/code"
 	"github.com/perfspewd/perfspewd/internal/runtimes"
 	"github.com/perfspewd/perfspewd/internal/text"
 )
@@ -20,6 +21,7 @@ type Report struct {
 	bundle  *bundle.Bundle
 	judge   *profile.Judge
 	samples []profile.Sample
+	code    func() (*code.Run, error)
 	filter  Filter // What chose them.
 	// Each is worked out by the first file that needs it, while the others get on.
 	sums  func() *profile.Sums

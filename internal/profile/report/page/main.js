@@ -1,5 +1,6 @@
 // Starts the page, and draws all of it from the state.
 
+import { Compiled } from "./compiled.js";
 import { Controls } from "./controls.js";
 import { drawDetail } from "./detail.js";
 import { byId } from "./dom.js";
@@ -57,6 +58,7 @@ class Page {
     this.strip = new Strip(this.store);
     this.flame = new Flame(this.store);
     this.table = new Table(this.store);
+    this.compiled = new Compiled(this.store);
     /** @type {Memo<Figures>} */
     this.figures = new Memo();
     /** @type {Memo<ReturnType<typeof listFunctions>>} */
@@ -83,6 +85,7 @@ class Page {
     this.strip.draw(view);
     drawThreads(store, view);
     drawDetail(store, view, neighbours);
+    this.compiled.draw(view);
     this.table.draw(view);
     this.flame.draw(view, state.selected >= 0 || matches ? neighbours.path : -1);
     if (!focused) return;

@@ -7,6 +7,7 @@ export const NO_FILTER = { from: -1, to: -1, process: -1, thread: -1, kind: -1, 
 const DEFAULTS = {
   ...NO_FILTER,
   up: false, runtime: false, search: "", selected: -1, byTotal: false, programOnly: false, byTier: false, rows: 100,
+  history: false, code: -1, left: -1, right: -1,
 };
 
 /**
@@ -68,6 +69,10 @@ export function readState(profile) {
     programOnly: query.has("programOnly"),
     byTier: query.has("byTier"),
     rows: Math.max(DEFAULTS.rows, below("rows", Infinity)),
+    history: query.has("history"),
+    code: below("code", Infinity),
+    left: below("left", Infinity),
+    right: below("right", Infinity),
   };
 }
 

@@ -123,6 +123,11 @@ interface State extends Filter, Arrangement {
   programOnly: boolean;
   byTier: boolean;
   rows: number;
+  /** The view of compilations: the history, or else a function of Code and two of its compilations. */
+  history: boolean;
+  code: number;
+  left: number;
+  right: number;
 }
 
 /** The figures of the samples that pass a filter. */
@@ -173,4 +178,55 @@ interface View {
   order: number[];
   /** The function in detail: the chosen one, or else the first match or the program's hottest. */
   current: number;
+}
+
+/** The run's compilations, as in report/code.go. */
+interface Code {
+  history: {
+    recompiled: CompiledEntry[];
+    stuck: CompiledEntry[];
+    events: { text: string; count: number }[];
+    tiers: { tier: string; compilations: number; bytes: number; samples: number }[];
+  };
+  functions: CompiledFunction[];
+}
+
+interface CompiledEntry {
+  name: string;
+  place?: string;
+  samples: number;
+  compilations: OneCompilation[];
+}
+
+interface CompiledFunction extends CompiledEntry {
+  frame: number;
+  /** By the compilation's number. */
+  listings: Record<number, Annotated>;
+}
+
+interface OneCompilation {
+  number: number;
+  tier: string;
+  size: number;
+  samples: number;
+  time_ns: number;
+  lifetime_ns?: number;
+  took_ns?: number;
+  reason?: string;
+  patches?: number;
+  events?: { text: string }[];
+}
+
+/** One compilation's instructions, each with its line in every view, or -1. */
+interface Annotated {
+  symbol: string;
+  samples: number;
+  views: { name: string; lines: { place?: string; text: string; inlined?: string; samples?: number }[] }[];
+  instructions: { offset: number; text: string; samples?: number; lines: number[] }[];
+  passes?: GraphPass[];
+}
+
+interface GraphPass {
+  name: string;
+  blocks: { id: number; successors?: number[]; nodes: { id: number; text: string; samples?: number; since: number }[] }[];
 }
