@@ -30,7 +30,7 @@ test-runtimes-record: $(addprefix $(RUNTIMES)/,actionlint bun deno dotnet glibc 
 		python python312 python313 ruby)
 	go test -count=1 -tags runtimes -run Conda -v ./internal/record
 
-BENCH_RECORD ?= idle cpu finish memory
+BENCH_RECORD ?= idle cpu finish memory code
 bench-record: all $(SAMPLY) $(RUNTIMES)/python
 	go run ./bench/record -samply $(SAMPLY) -python $(RUNTIMES)/python/bin/python3 $(BENCH_RECORD)
 

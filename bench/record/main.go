@@ -37,10 +37,10 @@ func main() {
 	}
 	flag.Parse()
 	measures := map[string]func(dir string) error{
-		"cpu": measureCPU, "finish": measureFinish, "memory": measureMemory, "idle": measureIdle,
+		"cpu": measureCPU, "finish": measureFinish, "memory": measureMemory, "idle": measureIdle, "code": measureCode,
 	}
 	if flag.NArg() == 0 || slices.ContainsFunc(flag.Args(), func(name string) bool { return measures[name] == nil }) {
-		log.Fatal("usage: record [flags] {cpu|finish|memory|idle}...")
+		log.Fatal("usage: record [flags] {cpu|finish|memory|idle|code}...")
 	}
 	for _, name := range flag.Args() {
 		if err := inTempDir(measures[name]); err != nil {

@@ -165,7 +165,7 @@ func (j *Judge) interpretsForCaller(stack []LocationID, i int, f *Function) bool
 	if f.Role.Opaque {
 		return i == 0 && runtimes.Interpreted(caller.Tier) && !caller.Frames[0].Function.Role.Opaque
 	}
-	// Without eBPF, Python's JIT code has no name. Its interpreter enters it.
+	// Nameless code that an interpreter enters is that interpreter's own JIT.
 	return caller.Tier == Native && runtimes.EntersOwnJIT(caller.Symbol)
 }
 

@@ -10,6 +10,8 @@ func TestDocs(t *testing.T) {
 	for page, c := range map[string]struct{ scripts, want []string }{
 		"record": {append(testenv.Snippets(t, "docs/record.md", "sh", 2), testenv.Snippets(t, "docs/bundle.md", "sh", 1)...),
 			[]string{"hot.js:5", "TurboFan"}},
+		"annotate": {testenv.Snippets(t, "docs/annotate.md", "sh", 2),
+			[]string{"primes.go:8 │ if n%d == 0", "ir │ rem", "Code by tier"}},
 		"diff": {testenv.Snippets(t, "docs/diff.md", "sh", 1), []string{"Slower", "hot (hot.js:5)"}},
 		"ci":   {testenv.Snippets(t, "docs/ci.md", "sh", 1), []string{"| `hot` | `hot.js:5` |", "Profile changes"}},
 	} {

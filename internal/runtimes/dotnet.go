@@ -10,7 +10,7 @@ import (
 
 var dotnet = Runtime{
 	Name:        "dotnet",
-	LowTiers:    []string{"QuickJitted", "MinOptJitted", "InstrumentedTier", "PreJIT"},
+	Tiers:       Tiers{Low: []string{"QuickJitted", "MinOptJitted", "InstrumentedTier", "PreJIT"}},
 	Binaries:    []string{"libcoreclr.so", "libclrjit.so"},
 	Switch:      switchDotnet,
 	OwnSwitches: []string{"_PerfMapEnabled"},

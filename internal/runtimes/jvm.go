@@ -12,7 +12,7 @@ import (
 
 var jvm = Runtime{
 	Name:        "java",
-	LowTiers:    []string{"C1"},
+	Tiers:       Tiers{Low: []string{"C1"}},
 	Binaries:    []string{"libjvm.so"},
 	Switch:      switchJVM,
 	OwnSwitches: []string{"DumpPerfMapAtExit"},

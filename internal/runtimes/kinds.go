@@ -39,16 +39,6 @@ type Role struct {
 	Glue bool
 }
 
-// helperTiers hold generated code that serves all of a program's functions.
-var helperTiers = map[string]bool{
-	"Stub": true, "Builtin": true, "Handler": true, "BytecodeHandler": true, "RegExp": true, pythonJIT: true,
-}
-
-// Interpreted reports whether a tier's frames stand for functions that an interpreter runs.
-func Interpreted(tier string) bool {
-	return tier == "Interpreter" || tier == "Ignition" || tier == "Python"
-}
-
 // systemLibraries serve every program, as a runtime's helpers do.
 var systemLibraries = []string{
 	"[[]v*", "ld-*", "libc.so*", "libc-[0-9]*", "libm.so*", "libpthread*", "libdl[.-]*", "librt[.-]*", "libgcc_s.*",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -37,7 +38,7 @@ func ParseName(symbol string) Name {
 		n.Function = Anonymous
 	}
 	n.File = strings.TrimPrefix(n.File, "file://")
-	if helperTiers[n.Tier] || strings.Contains(n.File, hooksPrefix) {
+	if slices.Contains(tiers().Helper, n.Tier) || strings.Contains(n.File, hooksPrefix) {
 		n.Kind = Helper
 	}
 	for _, r := range All {

@@ -10,8 +10,9 @@ import (
 )
 
 var node = Runtime{
-	Name:        "node",
-	LowTiers:    []string{"Ignition", "Sparkplug", "Liftoff"},
+	Name: "node",
+	Tiers: Tiers{Helper: []string{"Builtin", "Handler", "BytecodeHandler", "RegExp"},
+		Interpreted: []string{"Ignition"}, Low: []string{"Ignition", "Sparkplug", "Liftoff"}},
 	Binaries:    []string{"node", "nodejs", "libnode.so*"},
 	Switch:      switchNode,
 	OwnSwitches: []string{"--perf-prof", "--perf-basic-prof"},

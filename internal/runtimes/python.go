@@ -20,6 +20,7 @@ var python = Runtime{
 		form{"py::", regexp.MustCompile(`^py::(?P<name>jit:.*)$`), pythonJIT},
 		form{"py::", regexp.MustCompile(`^py::(?P<name>[^:]*):(?P<file>.*)$`), "Python"},
 	),
+	Tiers:     Tiers{Helper: []string{pythonJIT}, Interpreted: []string{"Python"}},
 	Judge:     judgePython,
 	Compiler:  Work{Symbols: []string{"_PyAST_Compile", "_PyParser_", "_PyPegen_", "_PyOptimizer_Optimize", "_PyJIT_Compile"}},
 	Collector: Work{Symbols: []string{"gc_collect", "_PyGC_Collect", "_Py_RunGC"}},

@@ -28,8 +28,7 @@ type Runtime struct {
 
 	// Parts are patterns for its other binaries, such as its launcher.
 	Parts []string
-	// LowTiers are those that hot code should leave.
-	LowTiers []string
+	Tiers Tiers
 	// Parse reads a symbol, if it is spelled in this runtime's way.
 	Parse func(symbol string) (Name, bool)
 	// Judge returns the role of a function that it knows not to be the program's. It sees every runtime's.

@@ -3,7 +3,7 @@ package runtimes
 import (
 	"strings"
 
-	"github.com/perfspewd/perfspewd/internal/runtimes/v8"
+	v8 "github.com/perfspewd/perfspewd/internal/runtimes/v8"
 )
 
 // What node and Deno share.
