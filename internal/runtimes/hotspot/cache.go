@@ -26,6 +26,12 @@ func (l *lease) expired(now uint64) bool {
 	return true
 }
 
+// Once the JVM has exited, a compiled method is believed for this long after it was last seen.
+const (
+	grace      = uint64(1500 * time.Millisecond)
+	unreadName = "JIT: (code that the JVM took with it)"
+)
+
 // A liveBlob is a blob that a sample has met.
 type liveBlob struct {
 	*blob
@@ -33,7 +39,10 @@ type liveBlob struct {
 	kind  blobKind
 	code  []byte
 	sites map[uint64]*site
-	named bool
+	// seen is when it was last found in memory.
+	seen uint64
+	// named is set once the dump has it, and announced if that was our doing.
+	named, announced bool
 }
 
 // A liveMethod is a method that a sample has met.
@@ -64,8 +73,15 @@ func (w *walker) blobAt(pc uint64) *liveBlob {
 		}
 		r := w.reader()
 		now := w.readBlob(r, b.addr)
-		if r.err == nil && now.blobID == b.blobID || r.err != nil && !errors.Is(r.err, errNonsense) {
+		switch gone := r.err != nil && !errors.Is(r.err, errNonsense); {
+		case r.err == nil && now.blobID == b.blobID:
+			b.seen = w.now
 			return b
+		case gone && (b.method == 0 || w.now-b.seen < grace):
+			return b
+		case gone && b.announced: // Its address may have been another method's by now.
+			b.announced = false
+			w.Announce(&wire.Function{Time: w.now, Addr: b.begin, Size: uint32(len(b.code)), Name: unreadName})
 		}
 		b.until = 0
 	}
@@ -75,7 +91,7 @@ func (w *walker) blobAt(pc uint64) *liveBlob {
 		w.noteFailure()
 		return nil
 	}
-	b := &liveBlob{blob: found, kind: kindOf(found), sites: map[uint64]*site{}}
+	b := &liveBlob{blob: found, kind: kindOf(found), sites: map[uint64]*site{}, seen: w.now}
 	if b.code = r.bytes(b.begin, b.end-b.begin); r.err != nil {
 		return nil
 	}
@@ -158,5 +174,6 @@ func (w *walker) nameCode(b *liveBlob, pc uint64) {
 			})
 		}
 		announce(b.compiledName(m.method), lines)
+		b.announced = true
 	}
 }

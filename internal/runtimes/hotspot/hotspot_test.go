@@ -116,3 +116,19 @@ func FuzzSourceMap(f *testing.F) {
 		}
 	})
 }
+
+// A method that was last seen long before the JVM's exit may have left its address to another.
+func TestOldCodeIsNotBelievedAfterExit(t *testing.T) {
+	for age, believed := range map[uint64]bool{grace / 2: true, 2 * grace: false} {
+		vm, _ := tinyVM()
+		var name string
+		w := &walker{VM: vm, high: 1024, now: 1 + age, Process: &unwind.Process{
+			Memory: bytes.NewReader(nil), Announce: func(f *wire.Function) { name = f.Name },
+		}}
+		b := &liveBlob{blob: &blob{blobID: blobID{method: 8}, begin: 136, end: 152}, seen: 1, announced: true}
+		w.blobs.Set(blobRange{Start: b.begin, End: b.end, Value: b})
+		if got := w.blobAt(140) != nil; got != believed || (name == unreadName) == believed {
+			t.Errorf("after %d ns, it is believed: %v, and renamed to %q", age, got, name)
+		}
+	}
+}
