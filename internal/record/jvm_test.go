@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/testenv"
@@ -21,7 +22,8 @@ import (
 // A javaStack is the Java frames of some samples, innermost first, with inlined calls.
 type javaStack struct {
 	frames []javaFrame
-	count  int64
+	count  float64
+	time   time.Time
 	// inJava says that the thread was running Java code, which is when JFR samples it.
 	inJava bool
 }
@@ -36,7 +38,7 @@ type javaFrame struct {
 func (j *job) javaStacks(thread string) (stacks []javaStack) {
 	p := j.profile()
 	for _, s := range p.Samples {
-		stack, generated := javaStack{count: s.Count, inJava: p.Leaf(s).JIT()}, false
+		stack, generated := javaStack{count: float64(s.Count), time: p.Start.Add(s.Time), inJava: p.Leaf(s).JIT()}, false
 		for l := range p.Walk(s) {
 			generated = generated || l.JIT()
 			if !l.JIT() || l.Tier == "Stub" || l.Tier == profile.Unnamed || l.Frames[0].Function.Name == "Interpreter" {
@@ -60,14 +62,14 @@ func (j *job) javaStacks(thread string) (stacks []javaStack) {
 func totals(stacks []javaStack) map[string]float64 {
 	shares, all := map[string]float64{}, 0.0
 	for _, s := range stacks {
-		all += float64(s.count)
+		all += s.count
 	}
 	for _, s := range stacks {
 		seen := map[string]bool{}
 		for _, f := range s.frames {
 			if !seen[f.name] {
 				seen[f.name] = true
-				shares[f.name] += 100 * float64(s.count) / all
+				shares[f.name] += 100 * s.count / all
 			}
 		}
 	}
@@ -178,13 +180,37 @@ func (j *job) flightRecorder() []string {
 		"-XX:StartFlightRecording:filename=run.jfr,settings=" + filepath.Join(j.top, "samples.jfc")}
 }
 
+// weighAlike gives JFR's samples of each moment the weight of ours. JFR samples by
+// the wall clock, and only when its own thread runs: on a busy machine, that is not by CPU time.
+func weighAlike(ours, theirs []javaStack) {
+	moment := func(s javaStack) int64 { return s.time.UnixMilli() / 200 }
+	sum := func(stacks []javaStack) map[int64]float64 {
+		sums := map[int64]float64{}
+		for _, s := range stacks {
+			sums[moment(s)] += s.count
+		}
+		return sums
+	}
+	cpu, wall := sum(ours), sum(theirs)
+	for i, s := range theirs {
+		theirs[i].count = cpu[moment(s)] / wall[moment(s)]
+	}
+	for i, s := range ours {
+		if wall[moment(s)] == 0 {
+			ours[i].count = 0
+		}
+	}
+}
+
 // checkAgainstJFR compares total times with those that JFR took of the same run.
 func (j *job) checkAgainstJFR(ours []javaStack) {
 	j.Helper()
 	var theirs []javaStack
 	for row := range strings.Lines(j.output("java", "-XX:TieredStopAtLevel=1", "Stacks.java", "run.jfr")) {
-		s := javaStack{count: 1}
-		for _, name := range strings.Fields(row) {
+		words := strings.Fields(row)
+		millis, _ := strconv.ParseInt(words[0], 10, 64) // Stacks.java printed it.
+		s := javaStack{count: 1, time: time.UnixMilli(millis)}
+		for _, name := range words[1:] {
 			s.frames = append(s.frames, javaFrame{name: name})
 		}
 		theirs = append(theirs, s)
@@ -193,8 +219,10 @@ func (j *job) checkAgainstJFR(ours []javaStack) {
 	starting := func(s javaStack) bool {
 		return slices.ContainsFunc(s.frames, func(f javaFrame) bool { return strings.HasPrefix(f.name, "jdk.jfr.") })
 	}
-	want := totals(slices.DeleteFunc(theirs, starting))
-	got := totals(slices.DeleteFunc(ours, func(s javaStack) bool { return !s.inJava || starting(s) }))
+	theirs = slices.DeleteFunc(theirs, starting)
+	ours = slices.DeleteFunc(ours, func(s javaStack) bool { return !s.inJava || starting(s) })
+	weighAlike(ours, theirs)
+	got, want := totals(ours), totals(theirs)
 	names := slices.SortedFunc(maps.Keys(want), func(a, b string) int { return int(1000 * (want[b] - want[a])) })
 	if len(theirs) < 100 || len(names) < 100 {
 		j.Fatalf("JFR has %d samples of %d functions", len(theirs), len(names))

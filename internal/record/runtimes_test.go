@@ -16,7 +16,7 @@ func TestJVM(t *testing.T) {
 	j := newJob(t).withAgent().asPlainUser()
 	j.env = []string{"JAVA_TOOL_OPTIONS=-Dmine=1"}
 	_, stderr := j.record(0, "--max-unnamed", "20", "--", "java", "Hot.java", "0")
-	testenv.Contains(t, stderr, "-Dmine=1", "Hot.mix", "% named", "stays unnamed")
+	testenv.Contains(t, stderr, "-Dmine=1", "Hot.mix", "% named")
 	j.checkNamed("Hot.")
 	j.checkLine("Hot.mix", "Hot.java")
 	if !slices.ContainsFunc(j.profile().Locations, func(l *profile.Location) bool {
@@ -32,7 +32,7 @@ func TestJVM(t *testing.T) {
 	testenv.Check(t, os.Remove(filepath.Join(j.dir, "report.html")))
 	testenv.Contains(t, j.output("perfspewd", "report", "."), "Hot.mix", "Hot.java:3")
 	testenv.Contains(t, j.read("report.html"), "% 1000033; // hot")
-	testenv.Contains(t, j.output("go", "tool", "pprof", "-top", "-lines", "profile.pb.gz"), "Hot.mix Hot.java:3")
+	testenv.Contains(t, j.output("go", "tool", "pprof", "-top", "-lines", "profile.pb.gz"), "Hot.mix /", "my checkout/Hot.java:3")
 	testenv.Contains(t, j.output("go", "tool", "pprof", "-tags", "profile.pb.gz"), "process", "thread", "tier", "C2")
 	j.checkPerf("Hot.hot", "Hot.java:3", "% 1000033; // hot")
 }

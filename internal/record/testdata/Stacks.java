@@ -5,7 +5,7 @@ import jdk.jfr.consumer.RecordedEvent;
 import jdk.jfr.consumer.RecordedFrame;
 import jdk.jfr.consumer.RecordingFile;
 
-/** Prints the main thread's samples in a flight recording, one a line, innermost frame first. */
+/** Prints the main thread's samples in a flight recording, one a line: the time, then the frames from the innermost. */
 public class Stacks {
     static String name(RecordedFrame frame) {
         String type = frame.getMethod().getType().getName().replaceFirst("[+./]0x.*", "");
@@ -24,7 +24,7 @@ public class Stacks {
         System.out.println(RecordingFile.readAllEvents(Path.of(args[0])).stream()
                 .filter(event -> event.getEventType().getName().equals("jdk.ExecutionSample"))
                 .filter(Stacks::onMain)
-                .map(event -> event.getStackTrace().getFrames().stream()
+                .map(event -> event.getStartTime().toEpochMilli() + " " + event.getStackTrace().getFrames().stream()
                         .map(frame -> names.computeIfAbsent(frame.getMethod(), method -> name(frame)))
                         .collect(Collectors.joining(" ")))
                 .collect(Collectors.joining("\n")));
