@@ -34,7 +34,7 @@ func TestAdvice(t *testing.T) {
 	checkAdvice(t, map[string][]string{
 		"NODE_OPTIONS did not reach it":  {"env", "-i", node, "hot.js"},
 		"because of --leave-alone":       {"--leave-alone", "node", node, "hot.js"},
-		"folder that it cannot write to": {"sh", "-c", `cd / && node "$OLDPWD/hot.js" briefly`},
+		"folder that it cannot write to": {"sh", "-c", `cd / && node "$OLDPWD/hot.js"`},
 		"turn that on with opcache.jit":  {testenv.Tool(t, "php"), "hot.php"},
 		"--jit-kind=mcjit":               {"sh", "-c", "clang-16 -O1 -c -emit-llvm hot.c && lli-16 hot.bc 10"},
 		"-perfmap":                       {"sh", "-c", `gcc -O2 -static -o hot hot.c && "qemu-$(uname -m)-static" hot 5`},

@@ -71,3 +71,13 @@ func TestCondaAgentOnOldGlibc(t *testing.T) {
 		t.Error("the JVM ran on another C library")
 	}
 }
+
+func TestCondaNodeInANoexecFolder(t *testing.T) {
+	testenv.NeedRoot(t)
+	j := newJob(t)
+	const script = `mkdir sub && mount -t tmpfs -o noexec none sub && cd sub && perfspewd record -o ../out "$0" ../hot.js && ls`
+	if stdout := j.output("unshare", "--mount", "sh", "-c", script, conda(t, "nodejs/bin/node")); stdout != "started\n" {
+		t.Errorf("node and ls print %q", stdout)
+	}
+	j.checkNamed("hot")
+}

@@ -23,6 +23,10 @@ func switchDeno(h *Host) Switch {
 		return Switch{Lack: "JavaScript has no names; that takes Deno 2 or later"}
 	}
 	// The + stands for a file without a name. V8 would print a log that is no regular file.
-	flags := "--perf-prof --perf-prof-path=" + h.Dumps + " " + nodeFlags + " --no-logfile-per-isolate --logfile=+"
+	flags := nodeFlags + " --no-logfile-per-isolate --logfile=+"
+	// V8 aborts without its dump, and Dumps is gone for a process that outlives the recording.
+	if canMapIn("/tmp") {
+		flags += " --perf-prof --perf-prof-path=/tmp"
+	}
 	return setting(before("DENO_V8_FLAGS", strings.ReplaceAll(flags, " ", ","), ","))
 }

@@ -59,11 +59,28 @@ func (j job) mentions(words ...string) bool {
 // passes reports whether some line runs the program with the flag.
 func (j job) passes(program, flag string) bool {
 	for line := range strings.Lines(j.text) {
-		words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\n\"';&|()=", r) })
+		words := shellWords(line)
 		at := slices.IndexFunc(words, func(word string) bool { return filepath.Base(word) == program })
 		if at >= 0 && slices.Contains(words[at:], flag) {
 			return true
 		}
 	}
 	return false
+}
+
+// folders returns the working directory, and those that the job is seen to change to.
+func (j job) folders() []string {
+	folders, words := []string{"."}, shellWords(j.text)
+	for i, word := range words {
+		if i > 0 && (words[i-1] == "cd" || words[i-1] == "pushd") {
+			if info, err := os.Stat(word); err == nil && info.IsDir() {
+				folders = append(folders, word)
+			}
+		}
+	}
+	return folders
+}
+
+func shellWords(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n\"';&|()=", r) })
 }

@@ -40,36 +40,31 @@ func switchNode(h *Host) Switch {
 	// node shortens it without a look at the disk, and so also after the recording.
 	way, _ := filepath.Rel(filepath.Dir(h.Dumps), h.hooks) // Both are absolute.
 	hook := "--require " + h.Dumps + "/../" + way + "/node.cjs"
-	if !nodePrintsItsLog(h) {
+	// Either perf flag turns on V8's log. V8 prints a log that it cannot create, and newer
+	// ones abort without their dump. Only the command line can send these elsewhere.
+	folders := h.job.folders()
+	switch {
+	case !slices.ContainsFunc(folders, func(dir string) bool { return !canMapIn(dir) }):
 		return setting(before("NODE_OPTIONS", "--perf-prof "+nodeFlags+" "+hook, " "))
+	case !slices.ContainsFunc(folders, func(dir string) bool { return unix.Access(dir, unix.W_OK) != nil }):
+		return setting(before("NODE_OPTIONS", nodeFlags+" "+hook, " "))
+	case h.job.runs("node"):
+		return Switch{
+			Env:   []Setting{before("NODE_OPTIONS", hook, " ")},
+			Flags: append(strings.Fields(nodeFlags), "--no-logfile-per-isolate", "--logfile=+"),
+		}
 	}
-	if !h.job.runs("node") {
-		return Switch{Lack: "JavaScript has no names, as this node would print V8's log on stdout in a folder that it " +
-			"cannot write to; run it in a writable one, or use node 22 or later"}
-	}
-	return Switch{
-		Env:   []Setting{before("NODE_OPTIONS", hook, " ")},
-		Flags: append(strings.Fields(nodeFlags), "--no-logfile-per-isolate", "--logfile=+"),
-	}
-}
-
-// nodePrintsItsLog finds node 20 and earlier in a read-only folder. Either perf flag
-// turns on V8's log, which only the command line can send elsewhere.
-func nodePrintsItsLog(h *Host) bool {
-	if unix.Access(".", unix.W_OK) == nil {
-		return false
-	}
-	log, _ := h.ask("node", []string{"NODE_OPTIONS="}, "--perf-prof", "--eval", "0")
-	return log != ""
+	return Switch{Lack: "JavaScript has no names, as node cannot take our switch in a folder that it cannot write to; " +
+		"work in a writable one, or make node itself the command"}
 }
 
 func adviseNode(h *Host, gap Gap) string {
 	switch {
 	case h.noted("node-printed-log"):
 		return "node printed V8's log on stdout, as the command moved to a folder that it cannot write to; " +
-			"use a writable one, node 22 or later, or --leave-alone node"
+			"use a writable one, or --leave-alone node"
 	case h.noted("node-without-dump") && gap.Share >= worthAWord:
-		return "JavaScript has names but no lines where node ran in a folder that it cannot write to"
+		return "JavaScript has names but no lines where node ran in a read-only or noexec folder"
 	}
 	gap.Unnamed += gap.Bare // Its interpreter is in its binary.
 	return h.unswitched(gap, "JavaScript", "NODE_OPTIONS", "start node with --perf-prof --interpreted-frames-native-stack")

@@ -85,7 +85,8 @@ func (t *taker) created(name string) {
 func (t *taker) flagsOf(pid string) (theirs []byte, ours bool) {
 	env, _ := os.ReadFile("/proc/" + pid + "/environ")
 	args, _ := os.ReadFile("/proc/" + pid + "/cmdline")
-	before, after, ours := bytes.Cut(env, []byte("--perf-prof "+nodeFlags+" --require "+t.Dumps+"/"))
+	before, after, ours := bytes.Cut(env, []byte(nodeFlags+" --require "+t.Dumps+"/"))
+	before = bytes.TrimSuffix(before, []byte("--perf-prof "))
 	before, after = before[bytes.LastIndexByte(before, 0)+1:], []byte(unix.ByteSliceToString(after))
 	return slices.Concat(before, after, args), ours
 }

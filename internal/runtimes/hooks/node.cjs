@@ -3,7 +3,7 @@
 "use strict";
 
 /** The switch, whose path to this file passes through the recording's folder. */
-const SWITCH = /(?:--perf-prof --perf-basic-prof --interpreted-frames-native-stack )?--require[ =]"?(\S+)\/\.\.\/perfspewd-\S+\/node\.cjs"? ?/;
+const SWITCH = /(?:(?:--perf-prof )?--perf-basic-prof --interpreted-frames-native-stack )?--require[ =]"?(\S+)\/\.\.\/perfspewd-\S+\/node\.cjs"? ?/;
 
 /** What switchNode puts on the command line in a read-only folder. */
 const ARGUMENTS = "--perf-basic-prof --interpreted-frames-native-stack --no-logfile-per-isolate --logfile=+".split(" ");
@@ -167,7 +167,7 @@ function start() {
   if (!fs.existsSync(dumps)) {
     process.env.NODE_OPTIONS = options;
   } else if (files.has("perf") && !files.has("jit")) {
-    const note = !direct && parseInt(process.versions.node, 10) < 22 ? "node-printed-log" : "node-without-dump";
+    const note = direct || files.has("isolate") ? "node-without-dump" : "node-printed-log";
     attempt(() => touch(`${dumps}/${note}`));
   }
 }
