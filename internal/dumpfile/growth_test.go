@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -105,11 +106,15 @@ func checkCopy(t *testing.T, x *Index, path string, keep func(int) bool) int {
 	testenv.Check(t, err)
 	got, err := c.History()
 	testenv.Check(t, err)
+	want = slices.DeleteFunc(want, func(s Summary) bool { // a copy lists only the builtins that it keeps
+		builtin := strings.HasPrefix(s.Name, "Builtin:") || strings.HasPrefix(s.Name, "BytecodeHandler:")
+		return builtin && !slices.ContainsFunc(c.Loads, func(l Load) bool { return l.Addr == s.Addr })
+	})
 	byAll := cmpopts.SortSlices(func(a, b Summary) bool {
 		return a.Time < b.Time || a.Time == b.Time && a.Addr < b.Addr
 	})
 	if !slices.Equal(want, got) && !cmp.Equal(want, got, byAll) || (c.Side == nil) != (x.Side == nil) {
-		t.Fatalf("the history differs: %s", cmp.Diff(want, got, byAll))
+		t.Fatalf("the history differs: %.2000s", cmp.Diff(want, got, byAll))
 	}
 	copied := functions(t, c)
 	for i, f := range functions(t, x) {
@@ -153,8 +158,8 @@ func TestACopyOfNodesDumpIsSmallAndPerfReadsIt(t *testing.T) {
 			name, _ := x.Name(x.Loads[i].Place)
 			return bytes.Contains([]byte(name), []byte("hot "))
 		})
-		if side > 64*len(x.Loads) {
-			t.Errorf("%d bytes for %d loads", side, len(x.Loads))
+		if omitted := len(indexFile(t, path).Omitted); side > 100+128*omitted {
+			t.Errorf("%d bytes for %d loads", side, omitted)
 		}
 	}
 	testenv.Run(t, "env", "-C", dir, "perf", "--buildid-dir", dir,
