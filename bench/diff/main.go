@@ -53,8 +53,10 @@ func measure() (err error) {
 			return err
 		}
 	}
-	fmt.Printf("\nUnchanged code fails %v of comparisons, and %v on a busy machine (target: at most 1%%).\n", all.alarms, all.busyAlarms)
-	fmt.Printf("A regression fails %v (target: 95%%), with its culprit first in %v (target: 90%%).\n\n", all.caught, all.named)
+	fmt.Printf("\nUnchanged code fails %v of comparisons, and %v on a busy machine (target: at most 1%%).\n",
+		all.alarms, all.busyAlarms)
+	fmt.Printf("A regression fails %v (target: 95%%), with its culprit first in %v (target: 90%%).\n\n", all.caught,
+		all.named)
 	if *only == "" || *only == "single" {
 		return trySingleRuns()
 	}

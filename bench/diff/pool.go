@@ -52,7 +52,8 @@ func (j job) recordAll(checkouts, pool string) error {
 	}
 	record := func(checkout, bundle string) error {
 		_, err := run(filepath.Join(checkouts, checkout),
-			append([]string{*perfspewd, "record", "--append", "-o", filepath.Join(pool, bundle), "--"}, j.command...)...)
+			append([]string{*perfspewd, "record", "--append", "-o", filepath.Join(pool, bundle), "--"},
+				j.command...)...)
 		return err
 	}
 	turns = slices.Insert(turns, 1+len(j.plants)/2, plant{})

@@ -23,9 +23,11 @@ type single struct {
 }
 
 var singles = []single{
-	{name: "structuredClone in marked's codespan", job: marked, fails: true, plant: plant{culprit: "codespan", file: markedJS,
+	{name: "structuredClone in marked's codespan", job: marked, fails: true, plant: plant{culprit: "codespan",
+		file:    markedJS,
 		pattern: `let text = cap\[2\]\.replace`, with: "let text = structuredClone(Array(190).fill(cap[2]))[0].replace"}},
-	{name: "split and join in marked's escape", job: marked, fails: true, plant: plant{culprit: "escape$1", file: markedJS,
+	{name: "split and join in marked's escape", job: marked, fails: true, plant: plant{culprit: "escape$1",
+		file:    markedJS,
 		pattern: `function escape\$1\(html, encode\) \{\n`, with: "${0}    html = html.split(' ').join(' ');\n"}},
 	{name: "100 functions, each twice as slow", base: "100 0 1 0", changed: "100 0 2 0", fails: true},
 	{name: "4 functions, each 35% slower", base: "4 0 1 0", changed: "4 0 1.35 0", fails: true},
@@ -63,14 +65,16 @@ func (s single) compare() (*diff.Result, error) {
 		if checkout := filepath.Join(dir, side); s.base == "" {
 			err = s.job.install(checkout, []plant{{}, s.plant}[i])
 		} else {
-			err, commands[i] = os.CopyFS(checkout, inputs), strings.Fields("node testdata/equal.js "+[]string{s.base, s.changed}[i])
+			err, commands[i] = os.CopyFS(checkout, inputs), strings.Fields("node testdata/equal.js "+[]string{s.base,
+				s.changed}[i])
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	for i, side := range sides {
-		if _, err := run(filepath.Join(dir, side), append([]string{*perfspewd, "record", "-o", "out", "--"}, commands[i]...)...); err != nil {
+		if _, err := run(filepath.Join(dir, side), append([]string{*perfspewd, "record", "-o", "out", "--"},
+			commands[i]...)...); err != nil {
 			return nil, err
 		}
 	}

@@ -96,7 +96,8 @@ func TestTheUsersFilesSurvive(t *testing.T) {
 	testenv.Contains(t, j.shell(1, "perfspewd record -o . touch ran"), "already holds summary.md")
 	testenv.Contains(t, j.shell(0, "perfspewd report ."), "not written again")
 	// The command itself takes the name.
-	testenv.Contains(t, j.shell(1, "rm summary.md; perfspewd record -o . sh -c 'printf mine > summary.md'"), "samples are kept")
+	testenv.Contains(t, j.shell(1, "rm summary.md; perfspewd record -o . sh -c 'printf mine > summary.md'"),
+		"samples are kept")
 	if j.read("summary.md") != "mine" {
 		t.Error("summary.md was replaced")
 	}
@@ -255,7 +256,8 @@ func TestAppend(t *testing.T) {
 		perfspewd record --append -o out sleep 0.3`)
 	testenv.Contains(t, j.read("out/report.html"), hotLine, "thrice")
 	j.write("hot.js", j.read("hot.js")+"\n", 0o644)
-	testenv.Contains(t, j.shell(0, "perfspewd record --append -o out node hot.js briefly"), "src/hot.js changed between the runs")
+	testenv.Contains(t, j.shell(0, "perfspewd record --append -o out node hot.js briefly"),
+		"src/hot.js changed between the runs")
 	testenv.Contains(t, j.output("sh", "-c", "cd out; perf report --stdio -i jit/run-3/perf.data"), "hot.js")
 
 	b, p, err := bundle.Load(filepath.Join(j.dir, "out"))
@@ -263,7 +265,8 @@ func TestAppend(t *testing.T) {
 	if len(b.Runs) != 3 || p.Runs() != 3 || b.Samples != p.Sum().All.Count {
 		t.Fatalf("the profile has %d runs, and the manifest %+v", p.Runs(), b.Runs)
 	}
-	if sleep := b.Runs[1]; sleep.WallSeconds < 0.3 || sleep.CPUSeconds <= 0 || sleep.CPUSeconds >= b.Runs[0].CPUSeconds {
+	if sleep := b.Runs[1]; sleep.WallSeconds < 0.3 || sleep.CPUSeconds <= 0 ||
+		sleep.CPUSeconds >= b.Runs[0].CPUSeconds {
 		t.Errorf("the runs are %+v", b.Runs)
 	}
 	j.shell(0, "perfspewd record --append -o out --no-sources true; perfspewd record --append -o out node hot.js briefly")

@@ -122,7 +122,8 @@ func (r *sourceRoot) find(file string) (found string) {
 	// A file of another machine's checkout ends in its name here, but a library's index.js is not ours.
 	for _, name := range r.byBase[path.Base(file)] {
 		before, ends := strings.CutSuffix("/"+file, "/"+name)
-		checkout := path.IsAbs(file) && !strings.Contains(before, "/node_modules") && !strings.Contains(before, "-packages")
+		checkout := path.IsAbs(file) && !strings.Contains(before, "/node_modules") && !strings.Contains(before,
+			"-packages")
 		if ends && (before == "" || checkout) && len(name) > len(found) {
 			found = name
 		}

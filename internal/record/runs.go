@@ -32,7 +32,8 @@ func (b *builder) addRun(p *profile.Profile) (*profile.Profile, error) {
 		return nil, err
 	}
 	if all.Unit != p.Unit || p.Unit != profile.Nanoseconds && all.Event != p.Event {
-		return nil, fmt.Errorf("this run counts %s, and the bundle's others %s; give each the same --perf-arg", p.Event, all.Event)
+		return nil, fmt.Errorf("this run counts %s, and the bundle's others %s; give each the same --perf-arg",
+			p.Event, all.Event)
 	}
 	if name := b.bundle.Changed(); name != "" {
 		b.warn("%s changed between the runs; record each version into a bundle of its own", name)

@@ -113,7 +113,8 @@ func (d *Draft) swap(dropped, added []string) (err error) {
 	}
 	if err != nil {
 		for _, moved := range slices.Backward(done) {
-			err = errors.Join(err, d.home.MkdirAll(path.Dir(moved[0]), folderMode(mode)), d.home.Rename(moved[1], moved[0]))
+			err = errors.Join(err, d.home.MkdirAll(path.Dir(moved[0]), folderMode(mode)), d.home.Rename(moved[1],
+				moved[0]))
 		}
 	}
 	return err

@@ -46,7 +46,8 @@ func (b *Bundle) ours(root *os.Root) map[string]string {
 	files := map[string]string{}
 	for name, listed := range b.Files {
 		// A manifest may come from anywhere, so it can only claim names that we use.
-		if (slices.Contains(topFiles, name) || under(name, JITDir) || isSource(name)) && fingerprint(root, name) == listed {
+		if (slices.Contains(topFiles, name) || under(name, JITDir) || isSource(name)) && fingerprint(root,
+			name) == listed {
 			files[name] = listed
 		}
 	}
@@ -132,5 +133,6 @@ func HoldsCopies(dir string) bool {
 		return false
 	}
 	defer root.Close()
-	return b.Version == 1 || !slices.ContainsFunc(filesIn(root, name), func(file string) bool { return b.Files[file] == "" })
+	return b.Version == 1 || !slices.ContainsFunc(filesIn(root, name),
+		func(file string) bool { return b.Files[file] == "" })
 }

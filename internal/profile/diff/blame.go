@@ -51,10 +51,11 @@ type assignment struct {
 	own      table
 }
 
-// An edge is a call from one line of a function, or from anyLine.
+// An edge is a call from a line of one function to another.
 type edge struct{ caller, site, callee int32 }
 
-const anyLine = -1
+// The sites that stand for several lines.
+const anyLine, editedLines = -1, -2
 
 // edge returns false for a line that both sides have: its call is not new, however seldom it was sampled.
 func (c *comparison) edge(side int, caller, callee call) (edge, bool) {
@@ -74,51 +75,61 @@ func (c *comparison) assign(from, to int) *assignment {
 	return a
 }
 
-// findNewCalls finds where a function grew only because another began to call it.
+// findNewCalls finds where a function has more time only because another began to call it.
 func (a *assignment) findNewCalls(from, to int) {
-	type tally struct {
-		time float64
-		last *trace
+	times := a.callTimes(from)
+	a.newCalls = map[edge]bool{}
+	for e, time := range times[to] {
+		before, _ := a.estimate(&a.total, e.callee, from)
+		// A function that had next to no time answers for itself, unless it is another party's.
+		called := a.functions[e.callee]
+		if time < a.least || before < a.least/4 && (called.own || called.party == a.functions[e.caller].party) {
+			continue
+		}
+		// A call that was only reworded, or moved, carries the callee's old time.
+		if e.site == anyLine {
+			a.newCalls[e] = times[from][e] == 0 && time < 1.5*a.growth(&a.total, e.callee, from, to)
+		} else {
+			a.newCalls[e] = times[from][edge{e.caller, editedLines, e.callee}] < time/4
+		}
 	}
-	edges, old := map[edge]*tally{}, map[edge]bool{}
+}
+
+// callTimes returns the time under each call that may be new. The side from has them by anyLine and editedLines.
+func (a *assignment) callTimes(from int) (times [2]map[edge]float64) {
 	for side, traces := range a.traces {
+		times[side] = map[edge]float64{}
+		counted := map[edge]*trace{} // Once for each trace, however deep it recurses.
 		for i := range traces {
 			t := &traces[i]
-			for k, callee := range t.calls[:len(t.calls)-1] {
-				caller := t.calls[k+1]
-				if !a.grown[callee.function] || callee.function == caller.function {
-					continue
+			add := func(e edge) {
+				if counted[e] != t && e.caller != e.callee {
+					times[side][e], counted[e] = times[side][e]+a.weight(side, t), t
 				}
-				if side == from {
-					old[edge{caller.function, anyLine, callee.function}] = true
-				} else if e, ok := a.edge(side, caller, callee); ok {
-					if edges[e] == nil {
-						edges[e] = &tally{}
-					}
-					if sum := edges[e]; sum.last != t {
-						sum.time, sum.last = sum.time+a.weight(side, t), t
-					}
+			}
+			for k, callee := range t.calls[:len(t.calls)-1] {
+				e, mayBeNew := a.edge(side, t.calls[k+1], callee)
+				edited := mayBeNew && e.site != anyLine
+				switch {
+				case side != from && (edited || mayBeNew && a.grown[e.callee]):
+					add(e)
+				case side == from && edited:
+					add(edge{e.caller, editedLines, e.callee})
+				}
+				if side == from && a.grown[e.callee] {
+					add(edge{e.caller, anyLine, e.callee})
 				}
 			}
 		}
 	}
-	a.newCalls = map[edge]bool{}
-	for e, sum := range edges {
-		before, _ := a.estimate(&a.total, e.callee, from)
-		// A line that was only reworded carries the callee's old time too.
-		isNew := !old[e] && sum.time > a.least && sum.time < 1.5*a.growth(&a.total, e.callee, from, to)
-		// A function that had next to no time answers for itself, unless it is another party's.
-		called := a.functions[e.callee]
-		if isNew && (before > a.least/4 || !called.own && called.party != a.functions[e.caller].party) {
-			a.newCalls[e] = true
-		}
-	}
+	return times
 }
 
 // depth returns the place among a trace's calls of the function that answers for it, or -1.
 func (a *assignment) depth(t *trace, side int) int {
 	for k := len(t.calls) - 1; k > 0 && len(a.newCalls) > 0; k-- {
-		if e, ok := a.edge(side, t.calls[k], t.calls[k-1]); ok && a.grown[e.callee] && a.newCalls[e] {
+		if e, ok := a.edge(side, t.calls[k], t.calls[k-1]); ok && (e.site != anyLine || a.grown[e.callee]) &&
+			a.newCalls[e] {
 			return k
 		}
 	}
@@ -142,7 +153,8 @@ func (c *comparison) blame(from, to int) []Change {
 		}
 		total := a.total.of(int32(f))
 		change := Change{Function: function.Label(), File: function.Origin, Explains: explains,
-			JobPercent: 100 * explains * leastShare / cmp.Or(c.least, explains), id: int32(f), measuredNew: stats.Mean(total[next])}
+			JobPercent: 100 * explains * leastShare / cmp.Or(c.least,
+				explains), id: int32(f), measuredNew: stats.Mean(total[next])}
 		change.Base, _ = c.estimate(&a.total, change.id, base)
 		change.New, _ = c.estimate(&a.total, change.id, next)
 		changes = append(changes, change)

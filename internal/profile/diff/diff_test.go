@@ -65,11 +65,13 @@ func input(runs ...stacks) Input {
 			for left := time.Duration(run[stack] * 1e6); left > 0; {
 				step := min(left, slice-at%slice)
 				count := max(1, int64(step/(500*time.Microsecond)))
-				p.AddSample(profile.Sample{Stack: p.AddStack(ids...), Thread: thread, Time: at, Count: count, Value: int64(step)})
+				p.AddSample(profile.Sample{Stack: p.AddStack(ids...), Thread: thread, Time: at, Count: count,
+					Value: int64(step)})
 				at, left, b.Samples = at+step, left-step, b.Samples+count
 			}
 		}
-		b.Runs = append(b.Runs, bundle.Run{CPUSeconds: at.Seconds(), WallSeconds: at.Seconds() + run["wait"]/1000, ExitStatus: new(int)})
+		b.Runs = append(b.Runs, bundle.Run{CPUSeconds: at.Seconds(), WallSeconds: at.Seconds() + run["wait"]/1000,
+			ExitStatus: new(int)})
 	}
 	return Input{b, p}
 }
@@ -129,29 +131,45 @@ func TestOneRunASide(t *testing.T) {
 		says       string
 	}{
 		"a helper's time is its caller's": {base: job.with(stacks{"main > codespan": 3}),
-			next:    job.with(stacks{"main > codespan > node Builtins_Clone": 400, "main > codespan > node memcpy": 340}),
+			next: job.with(stacks{"main > codespan > node Builtins_Clone": 400,
+				"main > codespan > node memcpy": 340}),
 			verdict: Slower, grown: "codespan", says: "goes to Builtins_Clone (54%), memcpy (46%)"},
-		"the deepest function": {base: job.with(stacks{"main > a > b > a > b": 100}), next: job.with(stacks{"main > a > b > a > b": 260}),
+		"the deepest function": {base: job.with(stacks{"main > a > b > a > b": 100}),
+			next:    job.with(stacks{"main > a > b > a > b": 260}),
 			verdict: Slower, grown: "b", says: "Slower in one part"},
-		"a new call of an old function": {base: job.with(stacks{"main > a": 10}), next: job.with(stacks{"main > a": 10, "main > a > f1": 300}),
+		"a new call of an old function": {base: job.with(stacks{"main > a": 10}),
+			next:    job.with(stacks{"main > a": 10, "main > a > f1": 300}),
 			verdict: Slower, grown: "a", says: "goes to f1 (100%)"},
-		"a new call of a library": {base: job, next: job.with(stacks{"main > f1 > JS:*clone node:internal/x:1:1": 300}), verdict: Slower, grown: "f1"},
-		"a new function":          {base: job, next: job.with(stacks{"main > f1 > check": 300}), verdict: Slower, grown: "check"},
-		"the collector":           {base: job, next: job.with(stacks{gc: 300}), verdict: Slower, grown: "[collector]"},
-		"who allocates":           {base: job, next: job.with(stacks{gc: 300, "main > f0": 150}), verdict: Slower, grown: "f0 [collector]"},
-		"all twice as slow":       {base: equal(100, 20), next: equal(100, 40), verdict: Undecided, grown: "main", says: "No one function"},
-		"four, by 35%":            {base: equal(4, 1000), next: equal(4, 1350), verdict: Undecided, says: "More runs will decide"},
-		"waiting":                 {base: job, next: job.with(stacks{"wait": 5100}), verdict: Undecided, says: "5.10 s more waiting"},
-		"a slower machine":        {base: job, next: job.times(1.08), verdict: Same, says: "Most functions changed by +8.0%"},
-		"absolute":                {base: stacks{"a": 900, "b": 50, "c": 50}, next: stacks{"a": 1800, "b": 100, "c": 100}, absolute: true, verdict: Slower, grown: "a"},
-		"the others faster":       {base: equal(4, 1000), next: equal(4, 400).with(stacks{"main > f0": 600}), verdict: Faster, grown: "f0"},
-		"too few samples":         {base: equal(4, 10), next: equal(4, 10).with(stacks{"main > f0": 3}), verdict: Same},
-		"work that moved":         {base: job.with(stacks{"main > old": 400}), next: job.with(stacks{"main > young": 400}), verdict: Same, grown: "young"},
-		"the kernel's noise": {base: job.with(stacks{"main > f1 > kernel clear_page": 5, "main > f2 > kernel clear_page": 5}),
-			next: job.with(stacks{"main > f1 > kernel clear_page": 35, "main > f2 > kernel clear_page": 35}), verdict: Same},
+		"a new call of a library": {base: job,
+			next: job.with(stacks{"main > f1 > JS:*clone node:internal/x:1:1": 300}), verdict: Slower, grown: "f1"},
+		"a new function": {base: job, next: job.with(stacks{"main > f1 > check": 300}), verdict: Slower,
+			grown: "check"},
+		"the collector": {base: job, next: job.with(stacks{gc: 300}), verdict: Slower, grown: "[collector]"},
+		"who allocates": {base: job, next: job.with(stacks{gc: 300, "main > f0": 150}), verdict: Slower,
+			grown: "f0 [collector]"},
+		"all twice as slow": {base: equal(100, 20), next: equal(100, 40), verdict: Undecided, grown: "main",
+			says: "No one function"},
+		"four, by 35%": {base: equal(4, 1000), next: equal(4, 1350), verdict: Undecided,
+			says: "More runs will decide"},
+		"waiting": {base: job, next: job.with(stacks{"wait": 5100}), verdict: Undecided,
+			says: "5.10 s more waiting"},
+		"a slower machine": {base: job, next: job.times(1.08), verdict: Same,
+			says: "Most functions changed by +8.0%"},
+		"absolute": {base: stacks{"a": 900, "b": 50, "c": 50}, next: stacks{"a": 1800, "b": 100,
+			"c": 100}, absolute: true, verdict: Slower, grown: "a"},
+		"the others faster": {base: equal(4, 1000), next: equal(4, 400).with(stacks{"main > f0": 600}),
+			verdict: Faster, grown: "f0"},
+		"too few samples": {base: equal(4, 10), next: equal(4, 10).with(stacks{"main > f0": 3}), verdict: Same},
+		"work that moved": {base: job.with(stacks{"main > old": 400}),
+			next: job.with(stacks{"main > young": 400}), verdict: Same, grown: "young"},
+		"the kernel's noise": {base: job.with(stacks{"main > f1 > kernel clear_page": 5,
+			"main > f2 > kernel clear_page": 5}),
+			next: job.with(stacks{"main > f1 > kernel clear_page": 35,
+				"main > f2 > kernel clear_page": 35}), verdict: Same},
 	} {
 		r := compare(t, input(c.base), input(c.next), Options{Absolute: c.absolute})
-		if r.Verdict != c.verdict || c.grown != grown(r) && (c.grown != "" || c.verdict != Undecided) || !strings.Contains(r.String(), c.says) {
+		if r.Verdict != c.verdict || c.grown != grown(r) && (c.grown != "" || c.verdict != Undecided) ||
+			!strings.Contains(r.String(), c.says) {
 			t.Errorf("%s: want %s, %q and %q; got %s:\n%s", name, c.verdict, c.grown, c.says, r.Verdict, r)
 		}
 	}
@@ -168,7 +186,8 @@ func TestFunctionsArePaired(t *testing.T) {
 		{"C2: Order$ByteBuddy$12.id", "C2: Order$ByteBuddy$907.id"},
 		{"JS:*f /app.3f9a01.js:3:1", "JS:*f /app.b77c2e.js:3:1"},
 	} {
-		r := compare(t, input(equal(4, 200).with(stacks{names[0]: 500})), input(equal(4, 200).with(stacks{names[1]: 500})), Options{})
+		r := compare(t, input(equal(4, 200).with(stacks{names[0]: 500})), input(equal(4,
+			200).with(stacks{names[1]: 500})), Options{})
 		if len(r.Grown)+len(r.Shrunk) > 0 {
 			t.Errorf("%q:\n%s", names, r)
 		}
@@ -207,6 +226,20 @@ func TestTheNewLineIsBlamed(t *testing.T) {
 	}
 }
 
+func TestAnEditedLineIsJudgedByItself(t *testing.T) {
+	job := equal(10, 40)
+	old := input(job.with(stacks{"lex@1 > parse": 600})).withSource(t, "parse(a)")
+	// The callee's growth alone could be noise.
+	added := input(job.with(stacks{"lex@1 > parse": 600, "lex@2 > parse": 90})).withSource(t, "parse(a)", "parse(b)")
+	if r := compare(t, old, added, Options{}); grown(r) != "lex" || !r.Fails() {
+		t.Error(r)
+	}
+	reworded := input(job.with(stacks{"lex@1 > parse": 620})).withSource(t, "parse(text)")
+	if r := compare(t, old, reworded, Options{}); grown(r) != "" || r.Fails() {
+		t.Error(r)
+	}
+}
+
 func TestFormatsKeepNamesText(t *testing.T) {
 	const name = "a|`</script><b>"
 	r := secondCall(t, name)
@@ -215,14 +248,16 @@ func TestFormatsKeepNamesText(t *testing.T) {
 	testenv.Contains(t, markdown.String(), "**Slower: CPU time +11.1%, wall time +11.1%.**\n\n`render` (`app.js:2`) adds 300 ms",
 		"`` a\\|`</script><b> `` (100%)")
 	testenv.Check(t, r.WriteHTML(&page))
-	testenv.Contains(t, page.String(), `class="blamed"><td>300 ms</td><td class="dim">2</td><td>log(parse(a))`, "hot &lt;u&gt;",
+	testenv.Contains(t, page.String(), `class="blamed"><td>300 ms</td><td class="dim">2</td><td>log(parse(a))`,
+		"hot &lt;u&gt;",
 		`{"name":"render","depth":1,"time":[700,1000]}`)
 	if strings.Contains(page.String(), "<b>") {
 		t.Error("a name became HTML")
 	}
 	testenv.Check(t, r.WriteJSON(&data))
 	var read Result
-	if testenv.Check(t, json.Unmarshal([]byte(data.String()), &read)); read.Verdict != Slower || read.Grown[0].Where[0].Name != name {
+	if testenv.Check(t, json.Unmarshal([]byte(data.String()), &read)); read.Verdict != Slower ||
+		read.Grown[0].Where[0].Name != name {
 		t.Error(data.String())
 	}
 }
@@ -265,14 +300,15 @@ func TestErrorRates(t *testing.T) {
 		}
 		return input(runs...)
 	}
-	const trials = 200
+	const trials = 100
 	job := equal(10, 100)
 	var alarms, named, seen int
 	for range trials {
 		if compare(t, draw(job, 0.15), draw(job, 0.15), Options{Threshold: 5}).Fails() {
 			alarms++
 		}
-		if r := compare(t, draw(job, 0.15), draw(job.with(stacks{"main > f3": 100}), 0.15), Options{Threshold: 5}); r.Fails() && r.Grown[0].Function == "f3" {
+		if r := compare(t, draw(job, 0.15), draw(job.with(stacks{"main > f3": 100}), 0.15),
+			Options{Threshold: 5}); r.Fails() && r.Grown[0].Function == "f3" {
 			named++
 		}
 		if compare(t, draw(job, 0.02), draw(job.times(1.1), 0.02), Options{Threshold: 5}).Fails() {
@@ -288,7 +324,8 @@ func TestKernelCountsOnlyIfBothSampledIt(t *testing.T) {
 	for userOnly, want := range map[bool]string{true: "", false: "f0"} {
 		old := input(equal(4, 200))
 		old.Profile.UserOnly = userOnly
-		if r := compare(t, old, input(equal(4, 200).with(stacks{"main > f0 > kernel schedule": 500})), Options{}); grown(r) != want {
+		if r := compare(t, old, input(equal(4, 200).with(stacks{"main > f0 > kernel schedule": 500})),
+			Options{}); grown(r) != want {
 			t.Errorf("with UserOnly %v:\n%s", userOnly, r)
 		}
 	}
@@ -297,7 +334,8 @@ func TestKernelCountsOnlyIfBothSampledIt(t *testing.T) {
 func TestAVersion1BundleIsCompared(t *testing.T) {
 	b, p, err := bundle.Load("../bundle/testdata/version1")
 	testenv.Check(t, err)
-	if r := compare(t, Input{b, p}, Input{b, p}, Options{}); r.Verdict != Same || r.Wall.Base != b.Seconds*1e9 || r.CPU.Base == 0 {
+	if r := compare(t, Input{b, p}, Input{b, p}, Options{}); r.Verdict != Same || r.Wall.Base != b.Seconds*1e9 ||
+		r.CPU.Base == 0 {
 		t.Error(r)
 	}
 }

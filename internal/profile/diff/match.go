@@ -74,7 +74,8 @@ func (p *Pair) matchFunctions(judges [2]*profile.Judge) (ids [2][]int32) {
 			for side, functions := range same {
 				for _, f := range functions {
 					ids[side][f.ID] = int32(len(p.functions))
-					row = function{f.Identity, judges[side].Kind(f) == runtimes.Program, cmp.Or(f.Role.Package, f.Origin)}
+					row = function{f.Identity, judges[side].Kind(f) == runtimes.Program, cmp.Or(f.Role.Package,
+						f.Origin)}
 				}
 			}
 			p.functions = append(p.functions, row)
@@ -183,7 +184,8 @@ func splitByLine(group namesakes, moves []move) (rows []namesakes) {
 		}
 	}
 	left := func(side int) []position {
-		return slices.SortedFunc(maps.Keys(starts[side]), func(a, b position) int { return cmp.Or(a.line-b.line, a.column-b.column) })
+		return slices.SortedFunc(maps.Keys(starts[side]),
+			func(a, b position) int { return cmp.Or(a.line-b.line, a.column-b.column) })
 	}
 	join := func(was, is position) {
 		rows = append(rows, namesakes{starts[base][was], starts[next][is]})

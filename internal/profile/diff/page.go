@@ -109,7 +109,8 @@ func (r *Result) flame() flame {
 		if n.depth > 0 && max(time[base], time[next]) < least {
 			continue
 		}
-		out.Boxes = append(out.Boxes, box{text.Shorten(n.name, 2*nameWidth), n.depth, [2]float32{float32(time[base]), float32(time[next])}})
+		out.Boxes = append(out.Boxes, box{text.ShortenName(n.name, 2*nameWidth), n.depth,
+			[2]float32{float32(time[base]), float32(time[next])}})
 		for _, name := range slices.Backward(slices.Sorted(maps.Keys(children))) {
 			open = append(open, node{name, n.depth + 1, children[name]})
 		}
@@ -169,7 +170,8 @@ func (r *Result) rows(side int, change Change, slower bool) (rows []row) {
 		}
 	}
 	file := ""
-	for _, at := range slices.SortedFunc(maps.Keys(times), func(a, b place) int { return cmp.Or(cmp.Compare(a.file, b.file), a.number-b.number) }) {
+	for _, at := range slices.SortedFunc(maps.Keys(times),
+		func(a, b place) int { return cmp.Or(cmp.Compare(a.file, b.file), a.number-b.number) }) {
 		if at.file != file {
 			file, rows = at.file, append(rows, row{File: text.Line(path.Base(at.file))})
 		}
@@ -177,7 +179,8 @@ func (r *Result) rows(side int, change Change, slower bool) (rows []row) {
 		_, follows := times[place{at.file, at.number - 1}]
 		line.AfterGap = !follows
 		if source := c.sides[side].source(at.file); at.number <= len(source) {
-			line.Text = text.Shorten(strings.ReplaceAll(strings.TrimRight(source[at.number-1], "\r\n"), "\t", "    "), maxColumns)
+			line.Text = text.Shorten(strings.ReplaceAll(strings.TrimRight(source[at.number-1], "\r\n"), "\t", "    "),
+				maxColumns)
 		}
 		if times[at] > 0 {
 			line.Time = r.amount(times[at])

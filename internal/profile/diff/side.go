@@ -155,7 +155,8 @@ func (s *side) readLocations(j *profile.Judge, ids []int32, sites *sites) [][]ca
 				if read {
 					key = site{function: at.function, text: strings.TrimSpace(source[at.number-1]), offset: -1}
 				}
-				lines[at], s.lines = int32(len(s.lines)), append(s.lines, line{file: at.file, number: at.number, site: sites.id(key), read: read})
+				lines[at], s.lines = int32(len(s.lines)), append(s.lines, line{file: at.file, number: at.number,
+					site: sites.id(key), read: read})
 			}
 			calls[l.ID] = append(calls[l.ID], call{at.function, lines[at]})
 		}
@@ -224,10 +225,12 @@ func (s *side) readRuns(p *profile.Profile, busy map[slice]time.Duration) {
 // notes are what a reader must know before trusting the side's figures.
 func (s *side) notes(which string) (notes []string) {
 	if status := cmp.Or(s.bundle.ExitStatus, new(int)); *status != 0 {
-		notes = append(notes, fmt.Sprintf("A %s run ended with status %d, and may not have done all its work.", which, *status))
+		notes = append(notes, fmt.Sprintf("A %s run ended with status %d, and may not have done all its work.", which,
+			*status))
 	}
 	if len(s.bundle.Losses()) > 0 {
-		notes = append(notes, fmt.Sprintf("The %s recording lost records, so its functions may be undercounted.", which))
+		notes = append(notes, fmt.Sprintf("The %s recording lost records, so its functions may be undercounted.",
+			which))
 	}
 	return notes
 }

@@ -22,7 +22,7 @@ const (
 // A quote makes a name from the profile safe in one format.
 type quote func(string) string
 
-func plain(name string) string { return text.Shorten(name, nameWidth) }
+func plain(name string) string { return text.ShortenName(name, nameWidth) }
 
 func code(name string) string { return text.Code(plain(name)) }
 
@@ -56,7 +56,8 @@ func (r *Result) WriteMarkdown(w io.Writer) error {
 		fmt.Fprintf(out, "\n%s\n", sentence)
 	}
 	for _, table := range r.tables(code) {
-		fmt.Fprintf(out, "\n| %s |\n|---|---:|---:|---:|%s\n", strings.Join(table[0], " | "), strings.Repeat("---|", len(table[0])-4))
+		fmt.Fprintf(out, "\n| %s |\n|---|---:|---:|---:|%s\n", strings.Join(table[0], " | "), strings.Repeat("---|",
+			len(table[0])-4))
 		for _, row := range table[1:] {
 			fmt.Fprintf(out, "| %s |\n", strings.Join(row, " | "))
 		}
@@ -78,6 +79,8 @@ func (r *Result) Headline() string {
 		return fmt.Sprintf("Slower in one part: %s.", figures)
 	case r.Verdict == Slower:
 		return fmt.Sprintf("Slower: %s.", figures)
+	case r.Verdict == Faster && min(r.Runs[base], r.Runs[next]) < enoughRuns:
+		return fmt.Sprintf("Faster, unless it was the machine: %s.", figures)
 	case r.Verdict == Faster:
 		return fmt.Sprintf("Faster: %s.", figures)
 	}
@@ -113,7 +116,8 @@ func (r *Result) culprit(quote quote) (sentences []string) {
 		return nil
 	}
 	c := r.Culprit()
-	if c == nil && r.CPU.fails() && len(r.Grown) > 0 && r.Grown[0].JobPercent > r.CPU.Growth/2 && r.Shared < r.CPU.Growth/2 {
+	if c == nil && r.CPU.fails() && len(r.Grown) > 0 && r.Grown[0].JobPercent > r.CPU.Growth/2 &&
+		r.Shared < r.CPU.Growth/2 {
 		c = &r.Grown[0]
 	}
 	if r.CPU.fails() && (c == nil || c.JobPercent < r.CPU.Growth/4) {
@@ -169,9 +173,11 @@ func (r *Result) tables(quote quote) [][][]string {
 
 // remarks say how far the figures can be trusted, and what was put down to the machine.
 func (r *Result) remarks() []string {
-	remarks := []string{fmt.Sprintf("Times are for one run, from %d of the base and %d of the change.", r.Runs[base], r.Runs[next])}
+	remarks := []string{fmt.Sprintf("Times are for one run, from %d of the base and %d of the change.", r.Runs[base],
+		r.Runs[next])}
 	if min(r.Runs[base], r.Runs[next]) < enoughRuns {
-		remarks = append(remarks, fmt.Sprintf("It takes %d runs a side, in turns, to tell a change from the machine.", enoughRuns))
+		remarks = append(remarks, fmt.Sprintf("It takes %d runs a side, in turns, to tell a change from the machine.",
+			enoughRuns))
 	}
 	for _, m := range []*Measure{&r.CPU, r.Wall} {
 		if !r.Fails() && m != nil && m.Verdict == Same && m.Growth > r.Threshold {

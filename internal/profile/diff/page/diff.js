@@ -35,9 +35,12 @@ function colour({ time: [was, is] }) {
 function button(box, left, width) {
   const drawn = document.createElement("button");
   drawn.textContent = box.name;
-  Object.assign(drawn.style, { left: `${left}%`, width: `${width}%`, top: `${box.depth * rowHeight}px`, background: colour(box) });
-  drawn.onmouseenter = drawn.onfocus = () => (element("status").textContent = describe(box));
-  drawn.onclick = () => draw(box);
+  Object.assign(drawn.style, { left: `${left}%`, width: `${width}%`, top: `${box.depth * rowHeight}px` });
+  drawn.style.background = colour(box);
+  for (const event of ["mouseenter", "focus"]) {
+    drawn.addEventListener(event, () => (element("status").textContent = describe(box)));
+  }
+  drawn.addEventListener("click", () => draw(box));
   return drawn;
 }
 
@@ -67,6 +70,6 @@ function draw(top) {
   element("status").textContent = describe(zoomed);
 }
 
-byBase.onchange = () => draw(zoomed);
-document.onkeydown = (event) => event.key === "Escape" && draw(boxes[0]);
+byBase.addEventListener("change", () => draw(zoomed));
+document.addEventListener("keydown", (event) => event.key === "Escape" && draw(boxes[0]));
 draw(zoomed);
