@@ -149,7 +149,9 @@ func (w *walker) announceBytecode(m *liveMethod) {
 // be no agent; and the agent hears of code from a queue, late or never.
 func (w *walker) nameCode(b *liveBlob, pc uint64) {
 	announce := func(name string, lines debuginfo.Table) {
-		w.Announce(&wire.Function{Time: w.now, Addr: b.begin, Size: uint32(len(b.code)), Code: b.code, Name: name, Lines: lines})
+		w.Announce(&wire.Function{
+			Time: w.now, Addr: b.begin, Size: uint32(len(b.code)), Code: b.code, Name: name, Lines: lines,
+		})
 	}
 	switch {
 	case b.method == 0:

@@ -72,7 +72,8 @@ func (vm *VM) Code(memory io.ReaderAt, methods bool) (list []Code, err error) {
 			}
 			if header.u8(vm.blockUsed) == 1 {
 				r := &reader{memory: memory}
-				if b := vm.readBlob(r, block+vm.blockSize); r.err == nil && b.end <= end && (methods || b.method == 0) {
+				b := vm.readBlob(r, block+vm.blockSize)
+				if r.err == nil && b.end <= end && (methods || b.method == 0) {
 					if name := vm.codeName(r, b, known); name != "" {
 						list, names = append(list, Code{name, b.begin, b.stubs - b.begin}), names+len(name)
 					}

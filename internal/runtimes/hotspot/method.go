@@ -52,7 +52,8 @@ func (vm *VM) constant(r *reader, pool, index uint64) uint64 {
 func (vm *VM) identify(r *reader, addr uint64) (id methodID, header record) {
 	constMethod := r.u64(addr + vm.constMethod)
 	header = r.bytes(constMethod, vm.constMethodSize)
-	id.bytecode, id.size, id.pool = constMethod+vm.constMethodSize, header.u16(vm.bytecodeSize), header.u64(vm.constants)
+	id.bytecode, id.size = constMethod+vm.constMethodSize, header.u16(vm.bytecodeSize)
+	id.pool = header.u64(vm.constants)
 	id.nameSymbol = vm.constant(r, id.pool, header.u16(vm.nameIndex))
 	id.classSymbol = r.u64(r.u64(id.pool+vm.poolHolder) + vm.className)
 	return id, header

@@ -57,7 +57,9 @@ func parseSourceMap(text string) (m sourceMap) {
 		case section == "*L":
 			if l := lineEntry.FindStringSubmatch(row); l != nil {
 				if file = number(l[2], file); files[file] != "" {
-					m = append(m, lineRange{files[file], number(l[1], 0), number(l[3], 1), number(l[4], 0), number(l[5], 1)})
+					m = append(m, lineRange{
+						files[file], number(l[1], 0), number(l[3], 1), number(l[4], 0), number(l[5], 1),
+					})
 				}
 			}
 		}

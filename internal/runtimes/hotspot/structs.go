@@ -142,8 +142,9 @@ func (s structs) layout(r *reader) (l *layout, err error) {
 		blockSize: need("HeapBlock"), blockLength: need("HeapBlock::Header::_length"),
 		blockUsed: need("HeapBlock::Header::_used"),
 
-		interpreter: need("AbstractInterpreter::_code"), callStubReturn: need("StubRoutines::_call_stub_return_address"),
-		queueBuffer: need("StubQueue::_stub_buffer"), queueEnd: need("StubQueue::_queue_end"),
+		interpreter:    need("AbstractInterpreter::_code"),
+		callStubReturn: need("StubRoutines::_call_stub_return_address"),
+		queueBuffer:    need("StubQueue::_stub_buffer"), queueEnd: need("StubQueue::_queue_end"),
 		codeletSize: need("InterpreterCodelet::_size"), codeletBytecode: need("InterpreterCodelet::_bytecode"),
 		codeletDescription: need("InterpreterCodelet::_description"),
 
