@@ -100,7 +100,7 @@ func (r *Recording) listDirs() listing {
 	l := listing{map[uint32][]found{}, map[uint32][]found{}, map[string]found{}, map[uint64][]found{}}
 	dirs := r.Dirs
 	if r.Bundled {
-		dirs = append([]string{filepath.Join(r.Beside, "jit")}, dirs...)
+		dirs = []string{filepath.Join(r.Beside, "jit")}
 	}
 	for _, dir := range dirs {
 		// Other users' directories are expected to be closed to us.
@@ -149,6 +149,9 @@ func (r *Recording) locate(m *Mapping, l listing) (match, bool) {
 		if f.begun() != 0 && m.Space.spaceAt(f.begun()) == m.Space {
 			return match{f, math.MaxInt, m}, true
 		}
+	}
+	if copies := l.dumps[named]; r.Bundled && len(copies) == 1 { // The original may live on, and grow.
+		return match{copies[0], math.MaxInt, m}, true
 	}
 	if f, ok := stat(path); ok && f.id.inode == m.Inode {
 		return match{f, math.MaxInt, m}, true

@@ -174,7 +174,7 @@ func TestAllThatWasRecordedIsKept(t *testing.T) {
 		x, err := dumpfile.Open(dump)
 		testenv.Check(t, err)
 		testenv.Contains(t, j.output("perfspewd", "lookup", "--dir", "out", "--socket", "none", strconv.Itoa(pid),
-			fmt.Sprintf("%x", x.Loads[0].Addr+3)), "Opt: other", "app.lua:2 in step")
+			fmt.Sprintf("%x", x.Loads[0].Addr+3)), "Opt: other", "app.lua:2:1 in step")
 	}
 
 	j.env = []string{"NO_NODES=1"}

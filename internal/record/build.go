@@ -168,17 +168,20 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 	return result, nil
 }
 
-// otherSources lists the source files of the functions whose lines in the profile are IR.
+// otherSources lists the files behind the views of a function that its lines in the profile do not show.
 func (b *builder) otherSources() (files []string) {
 	for f := range b.usage.Reached {
 		if f.Load == nil || f.Load.InlineOffset == 0 {
 			continue
 		}
 		if body, err := b.usage.Read(f); err == nil && len(body.Lines.Others) > 0 {
-			files = append(files, body.Lines.Files...)
+			for _, file := range body.Lines.Files {
+				file, _, _ = dumpfile.SplitGraph(file)
+				files = append(files, file)
+			}
 		}
 	}
-	return slices.DeleteFunc(files, func(file string) bool { return file == "" || dumpfile.IRName(file) != "" })
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" || b.inBundle(file) })
 }
 
 func (b *builder) writePerfData() error {

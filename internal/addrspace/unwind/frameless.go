@@ -5,6 +5,8 @@ import (
 	"io"
 
 	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/perfspewd/perfspewd/internal/objfile/disasm"
 )
 
 // lookAhead is how much code is read to see whether a function has its frame.
@@ -51,7 +53,7 @@ func endsInCall(code []byte) bool {
 		if code[start] != 0xe8 && code[start] != 0xff {
 			continue
 		}
-		inst, err := x86asm.Decode(code[start:], 64)
+		inst, err := disasm.X86(code[start:])
 		if err == nil && inst.Op == x86asm.CALL && inst.Len == len(code)-start {
 			return true
 		}
@@ -60,7 +62,7 @@ func endsInCall(code []byte) bool {
 }
 
 func setsFramePointer(code []byte) bool {
-	inst, err := x86asm.Decode(code, 64)
+	inst, err := disasm.X86(code)
 	return err == nil && inst.Op == x86asm.MOV && inst.Args[0] == x86asm.RBP && inst.Args[1] == x86asm.RSP
 }
 
@@ -68,7 +70,7 @@ func setsFramePointer(code []byte) bool {
 // up a frame: it takes one down or makes a call, before it sets one up or leaves.
 func hasFrame(code []byte) bool {
 	for len(code) > 0 {
-		inst, err := x86asm.Decode(code, 64)
+		inst, err := disasm.X86(code)
 		switch {
 		case err != nil, inst.Op == x86asm.RET, inst.Op == x86asm.JMP, inst.Op == x86asm.PUSH && inst.Args[0] == x86asm.RBP:
 			return false

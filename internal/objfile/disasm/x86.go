@@ -6,13 +6,22 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 )
 
+// X86 decodes one instruction of x86-64.
+func X86(code []byte) (x86asm.Inst, error) {
+	inst, err := x86asm.Decode(code, 64)
+	if inst.Op == x86asm.VZEROUPPER && code[0] == 0xc5 {
+		inst.Len = 3 // x86asm takes the next byte for an operand.
+	}
+	return inst, err
+}
+
 func decodeX86(code []byte, offset int, spell bool) Instruction {
 	in, rest := Instruction{Offset: offset, Size: 1}, code[offset:]
 	if bytes.HasPrefix(rest, []byte{0xf3, 0x0f, 0x1e, 0xfa}) {
 		in.Size, in.Text = 4, "endbr64"
 		return in
 	}
-	inst, err := x86asm.Decode(rest, 64)
+	inst, err := X86(rest)
 	if size := vectorSize(rest); size > 0 && (err != nil || inst.Len != size) {
 		in.Size = size
 		return in

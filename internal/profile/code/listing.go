@@ -142,7 +142,7 @@ func (l *Lister) addGraph(listing *Listing, h *Hits, files []string) {
 			continue
 		}
 		if l.graphs[file] == nil {
-			l.graphs[file], _ = l.read(l.beside(h, file)) // Without it, there are no passes.
+			l.graphs[file] = l.content(h, file)
 		}
 		listing.Passes = parseGraph(l.graphs[file][min(offset, int64(len(l.graphs[file]))):])
 	}
@@ -183,7 +183,7 @@ func (l *Lister) addView(listing *Listing, h *Hits, table *debuginfo.Table) {
 func (l *Lister) line(view *View, h *Hits, at debuginfo.Location) Line {
 	line, file := Line{Place: text.Line(fmt.Sprintf("%s:%d", filepath.Base(at.File), at.Line)), number: int(at.Line)}, at.File
 	if name := dumpfile.IRName(file); name != "" {
-		if view.Name, line.Place, file = text.Line(name), "", l.beside(h, file); name == dumpfile.GraphIR {
+		if view.Name, line.Place = text.Line(name), ""; name == dumpfile.GraphIR {
 			return line
 		}
 	}
@@ -192,8 +192,7 @@ func (l *Lister) line(view *View, h *Hits, at debuginfo.Location) Line {
 	}
 	lines, read := l.files[file]
 	if !read {
-		data, _ := l.read(file) // A line without its text still has its place.
-		lines = strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n")
+		lines = strings.Split(strings.TrimPrefix(string(l.content(h, file)), "\ufeff"), "\n")
 		l.files[file] = lines
 	}
 	if int(at.Line) <= len(lines) {
@@ -202,11 +201,17 @@ func (l *Lister) line(view *View, h *Hits, at debuginfo.Location) Line {
 	return line
 }
 
-// beside finds a file of the daemon's beside its dump, wherever that was when it was written.
-func (l *Lister) beside(h *Hits, file string) string {
+// content returns nothing for a file that is missing. One of the daemon's may
+// lie beside its dump, wherever that was when it was written.
+func (l *Lister) content(h *Hits, file string) []byte {
+	data, err := l.read(file)
+	if err == nil || dumpfile.IRName(file) == "" {
+		return data
+	}
 	path := filepath.Join(filepath.Dir(h.function.Dump.Path), filepath.Base(file))
 	if name, err := filepath.Rel(l.recording.Beside, path); err == nil && strings.HasPrefix(name, bundle.JITDir+"/") {
-		return name
+		path = name
 	}
-	return path
+	data, _ = l.read(path)
+	return data
 }

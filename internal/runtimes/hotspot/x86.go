@@ -4,6 +4,8 @@ import (
 	"bytes"
 
 	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/perfspewd/perfspewd/internal/objfile/disasm"
 )
 
 // x86 finds the state of a frame by following what the instructions do to rsp and rbp.
@@ -98,10 +100,7 @@ func decode(b *liveBlob, pc uint64) (i x86asm.Inst, next, target uint64, ok bool
 	if !b.has(pc) {
 		return i, 0, 0, false
 	}
-	i, err := x86asm.Decode(b.code[pc-b.begin:], 64)
-	if i.Op == x86asm.VZEROUPPER && b.code[pc-b.begin] == 0xc5 {
-		i.Len = 3 // x86asm takes the next byte for an operand.
-	}
+	i, err := disasm.X86(b.code[pc-b.begin:])
 	next = pc + uint64(i.Len)
 	if distance, ok := i.Args[0].(x86asm.Rel); ok && i.Op != x86asm.CALL {
 		target = next + uint64(distance)

@@ -28,7 +28,7 @@ var allowed = map[string]string{
 	// Those under internal/.
 	"addrspace": `addrspace/unwind debuginfo dumpfile jitdump objfile objfile/ehframe perfdata perfmap
 		proc text wire`,
-	"addrspace/unwind": `objfile/ehframe wire`,
+	"addrspace/unwind": `objfile/disasm objfile/ehframe wire`,
 	"attach": `attach/hook attach/object attach/probe attach/tree daemon debuginfo dumpfile objfile
 		runtimes/hotspot text wire zap`,
 	"attach/hook":   `cursor objfile wire`,
@@ -73,7 +73,7 @@ var allowed = map[string]string{
 		profile/bundle profile/code profile/report profile/samples runtimes runtimes/hotspot
 		runtimes/v8 text wire zap`,
 	"runtimes":              `addrspace/unwind proc runtimes/hotspot runtimes/v8 wire`,
-	"runtimes/hotspot":      `addrspace/unwind debuginfo perfmap wire`,
+	"runtimes/hotspot":      `addrspace/unwind debuginfo objfile/disasm perfmap wire`,
 	"runtimes/v8":           `debuginfo dumpfile objfile runtimes/v8/jsfile runtimes/v8/sourcemap`,
 	"runtimes/v8/jsfile":    ``,
 	"runtimes/v8/sourcemap": ``,
