@@ -65,7 +65,7 @@ var allowed = map[string]string{
 	"profile/bundle":    `lock profile text`,
 	"profile/code": `addrspace debuginfo dumpfile objfile/disasm perfdata perfmap profile profile/bundle
 		profile/samples runtimes runtimes/v8 text wire`,
-	"profile/diff":    `profile text`,
+	"profile/diff":    `profile profile/bundle runtimes text`,
 	"profile/report":  `profile profile/advice profile/bundle profile/code runtimes text`,
 	"profile/samples": `addrspace debuginfo objfile perfdata profile text`,
 	"record": `addrspace attach attach/hook attach/probe daemon daemon/slabsaver dumpfile feedback
