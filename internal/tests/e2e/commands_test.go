@@ -106,11 +106,11 @@ func TestCleanRemovesOnlyOurFilesOfExitedProducers(t *testing.T) {
 	}
 
 	testenv.Contains(t, w.perfspewd(root, 0, "clean"), "Removed 0 files", "1 running", "2 that wrote")
-	testenv.Contains(t, w.perfspewd(root, 0, "clean", "--older-than", "0", "--dry-run"), "Would remove 9 files", exited.dump())
-	testenv.Contains(t, w.perfspewd(root, 0, "clean", "--older-than", "0"), "Removed 9 files", perfmap.Path(exited.pid))
+	testenv.Contains(t, w.perfspewd(root, 0, "clean", "--older-than", "0", "--dry-run"), "Would remove 11 files", exited.dump())
+	testenv.Contains(t, w.perfspewd(root, 0, "clean", "--older-than", "0"), "Removed 11 files", perfmap.Path(exited.pid))
 	left, _ := filepath.Glob(w.dir + "/jit-*")
 	kept, _ := filepath.Glob(fmt.Sprintf("%s/jit-%d[^0-9]*", w.dir, running.pid))
-	if left = slices.DeleteFunc(left, func(path string) bool { return slices.Contains(theirs, path) }); len(kept) != 4 || !slices.Equal(left, kept) {
+	if left = slices.DeleteFunc(left, func(path string) bool { return slices.Contains(theirs, path) }); len(kept) != 5 || !slices.Equal(left, kept) {
 		t.Errorf("left %v", left)
 	}
 	for _, path := range theirs {
