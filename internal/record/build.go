@@ -143,6 +143,8 @@ func (b *builder) fill(collect func([]inject.Process) error) (*Result, error) {
 		return nil, err
 	}
 	result := &Result{Report: report.New(b.bundle.Bundle, p)}
+	totals := result.Report.Sums()
+	b.bundle.Event, b.bundle.Samples, b.bundle.NamedPercent = p.Event, totals.All.Count, totals.Named.Percent(totals.All)
 	result.Report.UseCode(sync.OnceValues(func() (*code.Run, error) { return code.New(recording, &b.binaries, b.bundle.Source) }))
 	err = b.bundle.WithRoom(func() error {
 		written := make(chan error, 1)

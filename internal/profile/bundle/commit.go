@@ -33,9 +33,9 @@ func (d *Draft) Commit() (*Bundle, error) {
 	b := &Bundle{Dir: d.Home(), Manifest: d.Manifest}
 	b.Files = maps.Clone(added)
 	var dropped []string
-	for name, print := range old {
+	for name, mark := range old {
 		if d.earlier != nil && added[name] == "" && (!d.NoSources || !isSource(name)) {
-			b.Files[name] = print
+			b.Files[name] = mark
 		} else {
 			dropped = append(dropped, name)
 		}

@@ -56,7 +56,7 @@ func (b *Bundle) ours(root *os.Root) map[string]string {
 			files[name] = fingerprint(root, name)
 		}
 	}
-	maps.DeleteFunc(files, func(_, print string) bool { return print == "" })
+	maps.DeleteFunc(files, func(_, mark string) bool { return mark == "" })
 	return files
 }
 
