@@ -44,7 +44,7 @@ func TestAdvice(t *testing.T) {
 func TestAdviceForARunningNode(t *testing.T) {
 	j := newJob(t).asPlainUser()
 	pid := j.start(j.command("node", "hot.js", "forever")).Process.Pid
-	_, stderr := j.record(0, "-p", strconv.Itoa(pid), "--duration", "1s")
+	_, stderr := j.record(0, "-p", strconv.Itoa(pid), "--duration", "2s")
 	j.checkWarning(stderr, "start node with --perf-prof")
 }
 

@@ -16,13 +16,15 @@ func TestCondaNoHarm(t *testing.T) {
 	const deno, ruby = `deno eval 'console.log([...Deno.readDirSync(".")].length)'`, `ruby --yjit -e "p Dir.children(%q(.)).sort"`
 	const bun = `bun --print 'require("fs").readdirSync(".").length'`
 	for program, cases := range map[string][]harmCase{
-		"node18/bin/node":       nodeCases,
-		"nodejs/bin/node":       append(slices.Clip(nodeCases), harmCase{name: "permissions", command: "node --permission -p 1"}),
+		"node18/bin/node": nodeCases,
+		"nodejs/bin/node": append(slices.Clip(nodeCases), harmCase{name: "permissions",
+			command: "node --permission -p 1"}),
 		"python312/bin/python3": pythonCases,
 		"python313/bin/python3": pythonCases,
 		"python/bin/python3":    pythonCases,
 		"openjdk8/bin/java":     javaCases,
-		"openjdk/bin/java": append(slices.Clip(javaCases), archiveCase, harmCase{name: "java keeps an archive", setup: jar,
+		"openjdk/bin/java": append(slices.Clip(javaCases), archiveCase, harmCase{name: "java keeps an archive",
+			setup:   jar,
 			command: "java -XX:+AutoCreateSharedArchive -XX:SharedArchiveFile=list.jsa -Xlog:disable -jar list.jar"}),
 		"ruby/bin/ruby": {
 			{name: "ruby", command: ruby},
@@ -42,7 +44,8 @@ func TestCondaNoHarm(t *testing.T) {
 			{name: "bun without a folder for its dump", command: bun, env: "TMPDIR=/nonexistent "},
 		},
 		"dotnet/lib/dotnet/dotnet": {
-			{name: "dotnet", command: `env DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 sh -c 'dotnet "$(dirname "$(command -v dotnet)")"/sdk/*/Roslyn/bincore/csc.dll -version; ls'`},
+			{name: "dotnet",
+				command: `env DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 sh -c 'dotnet "$(dirname "$(command -v dotnet)")"/sdk/*/Roslyn/bincore/csc.dll -version; ls'`},
 		},
 	} {
 		t.Run(program, func(t *testing.T) {

@@ -36,12 +36,15 @@ var nodeCases = []harmCase{
 	{name: "node in a script in a read-only folder", command: `sh -c 'node list.js; true'`, readOnly: true},
 	{name: "node after a change to a read-only folder", command: `sh -c 'cd / && node -p 1'`},
 	{name: "node left alone", command: `env -C / node -p 1`, flags: []string{"--leave-alone", "node"}},
-	{name: "node's test runner", command: `sh -c 'node --test test/*.js >out; s=$?; grep -c "a worker adds" out; ls; exit $s'`,
-		status: 1},
+	{name: "node's test runner",
+		command: `sh -c 'node --test test/*.js >out; s=$?; grep -c "a worker adds" out; ls; exit $s'`,
+		status:  1},
 	{name: "node reads a code cache", setup: "node cache.js write c", command: "node cache.js read c"},
-	{name: "node rejects other flags' cache", setup: "node --no-lazy cache.js write c", command: "node cache.js read c"},
+	{name: "node rejects other flags' cache",
+		setup: "node --no-lazy cache.js write c", command: "node cache.js read c"},
 	{name: "node writes a code cache", command: "node cache.js write c", after: "node cache.js read c"},
-	{name: "node starts from a snapshot", setup: "echo 'globalThis.x = 7' >s.js; node --build-snapshot s.js; echo 'console.log(x)' >s.js",
+	{name: "node starts from a snapshot",
+		setup:   "echo 'globalThis.x = 7' >s.js; node --build-snapshot s.js; echo 'console.log(x)' >s.js",
 		command: "node --snapshot-blob snapshot.blob s.js"},
 	{name: "node outlives record", command: outlive("node list.js"), after: awaitOutliver},
 }
@@ -57,8 +60,9 @@ var pythonCases = []harmCase{
 	{name: "Python recurses", command: "python3 deep.py"},
 	{name: "Python recurses on a small stack", command: "python3 deep.py thread"},
 	{name: "Python forks", command: "python3 pool.py"},
-	{name: "Python outlives record", command: outlive(`python3 -c "import os, sys; print(sys.path, os.path.exists(\"/tmp/perf-%d.map\" % os.getpid()))"`),
-		after: awaitOutliver},
+	{name: "Python outlives record",
+		command: outlive(`python3 -c "import os, sys; print(sys.path, os.path.exists(\"/tmp/perf-%d.map\" % os.getpid()))"`),
+		after:   awaitOutliver},
 }
 
 // javaCases hold for every release of the JDK.
@@ -86,11 +90,13 @@ func TestNoHarm(t *testing.T) {
 	checkNoHarm(t, "", javaCases...)
 	checkNoHarm(t, "", pythonCases[2], archiveCase,
 		harmCase{name: "npm pack", command: "npm pack --cache ../npm --no-update-notifier", after: "tar tzf *.tgz"},
-		harmCase{name: "node with permissions", command: "node $(node --help | grep -om1 -e --experimental-permission -e ' --permission') -p 1"},
+		harmCase{name: "node with permissions",
+			command: "node $(node --help | grep -om1 -e --experimental-permission -e ' --permission') -p 1"},
 		harmCase{name: "Maven", command: "mvn -B -q -o -Dmaven.repo.local=/usr/share/maven-repo " +
 			"org.apache.maven.plugins:maven-compiler-plugin:$(ls -v " + compilerPlugin + " | tail -n 1):compile"},
-		harmCase{name: "Erlang", command: `erl -noshell -eval '{ok, L} = file:list_dir("."), io:format("~p", [lists:sort(L)]), halt(3).'`,
-			status: 3},
+		harmCase{name: "Erlang",
+			command: `erl -noshell -eval '{ok, L} = file:list_dir("."), io:format("~p", [lists:sort(L)]), halt(3).'`,
+			status:  3},
 		harmCase{name: "PHP", command: phpJIT + `-r 'print_r(scandir("."));'`},
 		harmCase{name: "PHP keeps the user's flags", setup: "echo opcache.jit_debug=0x100 >php.ini",
 			command: phpJIT + `-c php.ini -r 'echo ini_get("opcache.jit_debug");'`},

@@ -21,9 +21,15 @@ var (
 		OwnSwitches: []string{"JSC_useJITDump"},
 		Advise:      adviseJSC,
 
-		Parse:     parseJSC,
-		Compiler:  Work{Symbols: []string{"JSC::DFG::Plan::", "JSC::JIT::compile"}, Threads: []string{"JITWorker", "JIT Worklist"}},
-		Collector: Work{Symbols: []string{"JSC::Heap::collect"}, Threads: []string{"HeapHelper", "Heap Helper", "JSC Heap"}},
+		Parse: parseJSC,
+		Compiler: Work{
+			Symbols: []string{"JSC::DFG::Plan::", "JSC::JIT::compile"},
+			Threads: []string{"JITWorker", "JIT Worklist"},
+		},
+		Collector: Work{
+			Symbols: []string{"JSC::Heap::collect"},
+			Threads: []string{"HeapHelper", "Heap Helper", "JSC Heap"},
+		},
 	}
 )
 

@@ -39,7 +39,8 @@ type Runtime struct {
 }
 
 // All lists the runtimes. One that holds another, as Julia holds LLVM, comes before it.
-var All = []*Runtime{&node, &jvm, &python, &ruby, &dotnet, &erlang, &php, &julia, &deno, &bun, &jsc, &postgres, &qemu, &llvm}
+var All = []*Runtime{&node, &jvm, &python, &ruby, &dotnet, &erlang, &php, &julia,
+	&deno, &bun, &jsc, &postgres, &qemu, &llvm}
 
 // Of returns the runtime that a binary holds, or nil.
 func Of(object string) *Runtime {

@@ -3,7 +3,8 @@
 "use strict";
 
 /** The switch, whose path to this file passes through the recording's folder. */
-const SWITCH = /(?:(?:--perf-prof )?--perf-basic-prof --interpreted-frames-native-stack )?--require[ =]"?(\S+)\/\.\.\/perfspewd-\S+\/node\.cjs"? ?/;
+const SWITCH =
+  /(?:(?:--perf-prof )?--perf-basic-prof --interpreted-frames-native-stack )?--require[ =]"?(\S+)\/\.\.\/perfspewd-\S+\/node\.cjs"? ?/;
 
 /** What switchNode puts on the command line in a read-only folder. */
 const ARGUMENTS = "--perf-basic-prof --interpreted-frames-native-stack --no-logfile-per-isolate --logfile=+".split(" ");
@@ -101,7 +102,8 @@ function shareCodeCaches(options) {
   let known;
   const theirs = () => {
     if (known === undefined) {
-      const env = Object.assign({}, process.env, { NODE_OPTIONS: `--require ${__filename} ${options}`, PERFSPEW_HASH: "1" });
+      const NODE_OPTIONS = `--require ${__filename} ${options}`;
+      const env = Object.assign({}, process.env, { NODE_OPTIONS, PERFSPEW_HASH: "1" });
       const flags = process.execArgv.filter((flag) => !flag.startsWith("--inspect"));
       known = parseInt(require("child_process").spawnSync(process.execPath, flags, { env }).stdout, 10) || ours;
     }
