@@ -2,6 +2,7 @@ package profile
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/perfspewd/perfspewd/internal/runtimes"
 )
@@ -18,6 +19,7 @@ type Judge struct {
 
 	kinds       []runtimes.Kind // By row.
 	threadKinds []runtimes.Kind
+	charges     func() []stackCharge // By stack.
 	// The function IDs of location i are frames[starts[i]:starts[i+1]], innermost first.
 	// Passes over millions of frames read these, which stay in the CPU's cache.
 	starts, frames []int32
@@ -43,6 +45,7 @@ func NewJudge(p *Profile) *Judge {
 		j.starts = append(j.starts, int32(len(j.frames)))
 	}
 	j.findPrograms()
+	j.charges = sync.OnceValue(j.judgeStacks)
 	return j
 }
 
@@ -120,6 +123,29 @@ type Charge struct {
 
 // Charge judges a sample.
 func (j *Judge) Charge(s Sample) Charge {
+	if known := &j.charges()[s.Stack]; known.Function != nil && known.thread == j.threadKinds[s.Thread] {
+		return known.Charge
+	}
+	return j.judge(s)
+}
+
+// A stackCharge is the charge of a stack in one kind of thread. Few stacks occur in two.
+type stackCharge struct {
+	Charge
+	thread runtimes.Kind
+}
+
+func (j *Judge) judgeStacks() []stackCharge {
+	charges := make([]stackCharge, len(j.Stacks))
+	for _, s := range j.Samples {
+		if charges[s.Stack].Function == nil {
+			charges[s.Stack] = stackCharge{j.judge(s), j.threadKinds[s.Thread]}
+		}
+	}
+	return charges
+}
+
+func (j *Judge) judge(s Sample) Charge {
 	stack := j.Stacks[s.Stack]
 	var helper, ran *Function // The outermost that is no glue, and the innermost outside the kernel.
 	ranAt := 0

@@ -16,7 +16,9 @@ import (
 const (
 	maxFileSize  = 2 << 30 // Uncompressed.
 	maxFieldSize = 32 << 20
-	maxEntries   = 16 << 20 // Of samples, locations, functions and strings together.
+	maxEntries   = 16 << 20  // Of samples, locations, lines, functions and strings together.
+	maxFrames    = 256 << 20 // In all stacks.
+	maxInlined   = 1 << 10   // At one location.
 )
 
 // ReadPprof reads what WritePprof wrote, or several such profiles merged by pprof.
@@ -54,6 +56,8 @@ type decoder struct {
 	labelSets map[string]ThreadID
 	labels    []message
 
+	lines, frames int
+
 	ids, values []uint64
 	stack       []LocationID
 	set         message
@@ -89,8 +93,8 @@ func (d *decoder) read(in *bufio.Reader) error {
 		if err := d.field(f); err != nil {
 			return err
 		}
-		if max(entries, len(d.locations), len(d.comments)) > maxEntries {
-			return fmt.Errorf("too large: the limit is %d entries", maxEntries)
+		if max(entries+d.lines, len(d.locations), len(d.comments)) > maxEntries || d.frames > maxFrames {
+			return fmt.Errorf("too large: the limits are %d entries and %d frames", maxEntries, maxFrames)
 		}
 	}
 }
@@ -129,6 +133,16 @@ func (d *decoder) entry(f field) error {
 	case profileLocation:
 		id := d.location(numbers[locationID])
 		d.locations[id] = slices.Clone(f.bytes)
+		before := d.lines
+		err = f.bytes.fields(func(part field) error {
+			if part.id == locationLine {
+				d.lines++
+			}
+			return nil
+		})
+		if d.lines-before > maxInlined {
+			return fmt.Errorf("too large: the limit is %d inlined calls at one address", maxInlined)
+		}
 	}
 	return err
 }
@@ -173,7 +187,7 @@ func (d *decoder) sample(m message) error {
 	case len(d.ids) == 0 || d.values[0] == 0:
 		return nil
 	}
-	d.stack = d.stack[:0]
+	d.stack, d.frames = d.stack[:0], d.frames+len(d.ids)
 	for _, id := range d.ids {
 		d.stack = append(d.stack, d.location(id))
 	}

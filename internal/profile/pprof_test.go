@@ -57,6 +57,39 @@ func TestPprofReadsOursAndWeReadItsMerge(t *testing.T) {
 	}
 }
 
+func TestNamesakesStayApart(t *testing.T) {
+	p := &Profile{}
+	addStack(p, Thread{}, 1, "JS:*run /app/a.js:1:1")
+	addStack(p, Thread{}, 2, "JS:*run /app/b.js:1:1")
+	theirs, err := pprof.Parse(written(t, p))
+	testenv.Check(t, err)
+	testenv.Check(t, theirs.Aggregate(true, true, true, false, false, false))
+	a, b := theirs.Function[0], theirs.Function[1]
+	got := strings.Join([]string{a.Name, a.Filename, b.Name, b.Filename, folded(t, p)}, ", ")
+	if want := "run a.js:1, /app/a.js, run b.js:1, /app/b.js, process;run a.js:1 1\nprocess;run b.js:1 2\n"; got != want {
+		t.Error(got)
+	}
+}
+
+// A version 1 bundle's samples have no time, and do not say whether they are cut.
+func TestSamplesWithoutOurLabels(t *testing.T) {
+	theirs, err := pprof.Parse(written(t, example()))
+	testenv.Check(t, err)
+	theirs.Comments = nil
+	for _, label := range []string{timeLabel, runLabel, kindLabel, stackLabel} {
+		theirs.RemoveLabel(label)
+		theirs.RemoveNumLabel(label)
+	}
+	theirs.Sample[1].Location = slices.Repeat(theirs.Sample[1].Location[:1], perfMaxStack)
+	var file bytes.Buffer
+	testenv.Check(t, theirs.Write(&file))
+	p, err := ReadPprof(&file)
+	testenv.Check(t, err)
+	if sums := p.Sum(); !p.CutsUnknown || sums.All.Count != 10 || sums.Whole.Count != 8 || sums.Functions[0].Name != "f;g" {
+		t.Errorf("%+v", sums)
+	}
+}
+
 // endless counts what is read of a file that has no end.
 type endless struct {
 	pattern string
@@ -79,7 +112,8 @@ func TestOtherFilesAreRefusedAtOnce(t *testing.T) {
 	testenv.Check(t, zw.Close())
 	for name, pattern := range map[string]string{
 		"zeros": "\x00", "a gzip of zeros": zeros.String(), "perf.data": "PERFILE2h\x00\x00\x00", "text": "vm;main 1\n",
-		"a huge entry": "\x12\xff\xff\xff\xff\x7f",
+		"a huge entry":  "\x12\xff\xff\xff\xff\x7f",
+		"deep inlining": string(message(nil).bytes(profileLocation, bytes.Repeat([]byte{0x22, 0}, maxInlined+1))),
 	} {
 		file := &endless{pattern: pattern}
 		if _, err := ReadPprof(file); err == nil || file.read > 1<<20 {

@@ -20,7 +20,7 @@ func (j *Judge) WritePprof(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	e := encoder{Judge: j, w: zw, strings: map[string]uint64{}}
+	e := encoder{Judge: j, w: zw, strings: make(map[string]uint64, 2*len(j.Functions))}
 	e.header()
 	e.locations()
 	e.samples()
@@ -86,7 +86,7 @@ func (e *encoder) header() {
 
 func (e *encoder) locations() {
 	mappings := map[string]uint64{}
-	functions := map[Frame]uint64{}
+	functions := make(map[Frame]uint64, len(e.Functions))
 	var location, part message
 	for _, l := range e.Locations {
 		mapping := mappings[l.Object]

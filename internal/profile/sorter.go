@@ -16,6 +16,8 @@ type sorter struct {
 	pathOf []int32 // By walker.
 	shared []int32 // By path.
 
+	fetched LocationID
+
 	// Scratch space for one split.
 	pivot []int32
 	forks []fork
@@ -83,6 +85,11 @@ func (s *sorter) split(members, forkOf []int32) {
 	pivot := s.walkers[members[len(members)/2]]
 	s.pivot, s.forks = s.pivot[:0], s.forks[:0]
 	for i, member := range members {
+		if i%batch == 0 {
+			for _, next := range members[i:min(i+batch, len(members))] {
+				s.fetched += s.walkers[next].fetch()
+			}
+		}
 		w, key := &s.walkers[member], [2]int32{never, -1}
 		for at := 0; ; at++ {
 			if at == len(s.pivot) {

@@ -2,6 +2,8 @@ package profile
 
 import (
 	"cmp"
+	"iter"
+	"runtime"
 	"slices"
 )
 
@@ -51,6 +53,39 @@ func (w *walker) next(j *Judge) int32 {
 	}
 	w.to--
 	return j.frames[w.to]
+}
+
+// batch is the number of stacks that are fetched from memory at once.
+const batch = 32
+
+// fetch brings a stack's next frames into the cache; the caller must keep the result. Fetches in a
+// row overlap, where a walk that branches on each frame would wait for each.
+func (w *walker) fetch() LocationID {
+	const perLine = 16
+	last := len(w.stack) - 1
+	if last < 0 {
+		return 0
+	}
+	return w.stack[last] + w.stack[max(0, last-perLine)] + w.stack[max(0, last-2*perLine)] + w.stack[max(0, last-3*perLine)]
+}
+
+// All yields each path with its frames, outermost first. They are valid until the next.
+func (t *Tree) All() iter.Seq2[*Path, []int32] {
+	return func(yield func(*Path, []int32) bool) {
+		var frames []int32
+		var fetched LocationID
+		for paths := range slices.Chunk(t.Paths, batch) {
+			for i := range paths {
+				fetched += paths[i].start.fetch()
+			}
+			for i := range paths {
+				if frames = t.Frames(frames[:0], &paths[i]); !yield(&paths[i], frames) {
+					return
+				}
+			}
+		}
+		runtime.KeepAlive(fetched)
+	}
 }
 
 // Frames appends a path's frames to dst, outermost first.

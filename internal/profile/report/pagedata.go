@@ -117,7 +117,7 @@ func (r *Report) pageData() (*pageData, []int32) {
 }
 
 func (r *Report) charges(data *pageData, tiers, files *table[string]) []int32 {
-	charges, known := newTable[pageCharge](), map[profile.Charge]int32{}
+	charges, known := newTable[pageCharge](), make(map[profile.Charge]int32, min(len(r.samples), len(r.judge.Locations)))
 	chargeOf := make([]int32, len(r.samples))
 	for i, s := range r.samples {
 		c := r.judge.Charge(s)
@@ -186,14 +186,14 @@ func (r *Report) writeNumbers(w io.Writer, data *pageData, chargeOf []int32) err
 		put(c[:]...)
 	}
 	slice := time.Duration(data.Slice) * time.Millisecond
-	for i, s := range r.samples {
-		put(int(tree.PathOf[i]), int(chargeOf[i]), int(s.Thread), int(s.Time/slice), int(s.Value))
+	previous := int32(0)
+	for _, i := range byPath(tree) {
+		s, path := r.samples[i], tree.PathOf[i]
+		put(int(path-previous), int(chargeOf[i]), int(s.Thread), int(s.Time/slice), int(s.Value))
+		previous = path
 	}
-	var frames []int32
 	nodes := 0
-	for i := range tree.Paths {
-		path := &tree.Paths[i]
-		frames = tree.Frames(frames[:0], path)
+	for path, frames := range tree.All() {
 		own := frames[path.Shared:]
 		put(int(path.Shared), len(own))
 		for _, frame := range own {
@@ -203,4 +203,21 @@ func (r *Report) writeNumbers(w io.Writer, data *pageData, chargeOf []int32) err
 	}
 	_, _ = zw.Write(binary.LittleEndian.AppendUint32(out, uint32(nodes)))
 	return errors.Join(zw.Close(), encoder.Close())
+}
+
+// byPath returns the samples' indexes in the order of their paths, in which the page sums them fastest.
+func byPath(tree *profile.Tree) []int32 {
+	next := make([]int32, len(tree.Paths)+1)
+	for _, path := range tree.PathOf {
+		next[path+1]++
+	}
+	for path := range tree.Paths {
+		next[path+1] += next[path]
+	}
+	order := make([]int32, len(tree.PathOf))
+	for i, path := range tree.PathOf {
+		order[next[path]] = int32(i)
+		next[path]++
+	}
+	return order
 }

@@ -4,7 +4,8 @@ import { callerOf, markPaths } from "./cells.js";
 import { accumulate, COLLECTOR, COMPILER, HELPER } from "./profile.js";
 
 // The ways in which a sample can fail a filter.
-const [BY_TIME, BY_THREAD, BY_KIND, BY_TIER] = [1, 2, 4, 8];
+const [BY_TIME, BY_THREAD, BY_KIND, BY_TIER, BY_ZOOM] = [1, 2, 4, 8, 16];
+const BATCH = 4096;
 
 /**
  * @param {Profile} profile
@@ -35,9 +36,9 @@ export function figuresOf(profile, filter) {
   charges.forEach((charge, i) => (figures.self[charge.frame] += figures.byCharge[i]));
   // The rows of the compiler and the collector are on no stack.
   figures.self.forEach((self, frame) => (figures.totals[frame] = Math.max(self, figures.totals[frame])));
-  const tiered = heaviest(profile, figures.byCharge, (charge) => charge.tier);
+  const tiered = heaviest(profile, figures.byCharge, profile.byTier);
   figures.topTier = tiered.map((i) => (i < 0 ? i : charges[i].tier));
-  figures.topLine = heaviest(profile, figures.byCharge, (c) => (c.line > 0 ? c.file * 2 ** 32 + c.line : -1));
+  figures.topLine = heaviest(profile, figures.byCharge, profile.byLine);
   return figures;
 }
 
@@ -47,36 +48,49 @@ export function figuresOf(profile, filter) {
  * @param {Figures} figures
  */
 function sumSamples(profile, filter, figures) {
-  const { path, charge, thread, slice, value } = profile.samples;
-  const { sums, byCharge, kinds, tiers, threads, kindsInTime, tiersInTime } = figures;
   const zooms = [...filter.zooms];
   if (filter.focus >= 0) zooms.push({ up: false, runtime: true, focus: filter.focus, frames: [filter.focus] });
-  const passed = new Uint8Array(sums.length);
+  const passed = new Uint8Array(profile.sums.length);
   for (const zoom of zooms) markPaths(profile, zoom, passed);
 
   const threadFails = Uint8Array.from(profile.threads, (t, i) => (
     failure(filter.thread, i, BY_THREAD) | failure(filter.process, t.process, BY_THREAD)));
   const [kindOf, tierOf, chargeFails] = [0, 0, 0].map(() => new Int32Array(profile.charges.length));
-  profile.charges.forEach(({ kind, tier }, i) => {
-    [kindOf[i], tierOf[i]] = [kind, tier];
-    chargeFails[i] = failure(filter.kind, kind, BY_KIND) | failure(filter.tier, tier, BY_TIER);
-  });
+  for (let i = 0; i < kindOf.length; i++) {
+    kindOf[i] = profile.charges[i].kind;
+    tierOf[i] = profile.charges[i].tier;
+    chargeFails[i] = failure(filter.kind, kindOf[i], BY_KIND) | failure(filter.tier, tierOf[i], BY_TIER);
+  }
   const [from, to] = slicesOf(profile, filter);
+  const sieve = { passed, zooms: zooms.length, threadFails, chargeFails, kindOf, tierOf, from, to };
+  // In batches, the browser compiles the loop as a hot function and keeps it for the next filter.
+  for (let start = 0; start < profile.samples.path.length; start += BATCH) {
+    addSamples(profile.samples, start, sieve, figures);
+  }
+}
 
-  for (let i = 0; i < path.length; i++) {
-    if (passed[path[i]] !== zooms.length) continue;
+/**
+ * @param {Samples} samples
+ * @param {number} start
+ * @param {Sieve} sieve
+ * @param {Figures} figures
+ */
+function addSamples({ path, charge, thread, slice, value }, start, sieve, figures) {
+  const { passed, zooms, threadFails, chargeFails, kindOf, tierOf, from, to } = sieve;
+  const { sums, byCharge, kinds, tiers, threads, kindsInTime, tiersInTime } = figures;
+  for (let i = start, end = Math.min(start + BATCH, path.length); i < end; i++) {
     const c = charge[i], at = slice[i], v = value[i];
-    const fails = threadFails[thread[i]] | chargeFails[c] | (at < from || at >= to ? BY_TIME : 0);
-    if ((fails & ~BY_TIME) === 0) {
-      kindsInTime[at * kinds.length + kindOf[c]] += v;
-      tiersInTime[at * tiers.length + tierOf[c]] += v;
-    }
-    if ((fails & ~BY_KIND) === 0) kinds[kindOf[c]] += v;
-    if ((fails & ~BY_TIER) === 0) tiers[tierOf[c]] += v;
-    if ((fails & ~BY_THREAD) === 0) threads[thread[i]] += v;
-    if (fails !== 0) continue;
-    sums[path[i] + 1] += v;
-    byCharge[c] += v;
+    // These tests have no branches, as which way they go is a matter of chance.
+    const outside = ((at - from) | (to - 1 - at)) >>> 31;
+    const fails = threadFails[thread[i]] | chargeFails[c] | outside | (Number(passed[path[i]] !== zooms) * BY_ZOOM);
+    const inStrip = v * Number((fails & ~BY_TIME) === 0), kept = v * Number(fails === 0);
+    kindsInTime[at * kinds.length + kindOf[c]] += inStrip;
+    tiersInTime[at * tiers.length + tierOf[c]] += inStrip;
+    kinds[kindOf[c]] += v * Number((fails & ~BY_KIND) === 0);
+    tiers[tierOf[c]] += v * Number((fails & ~BY_TIER) === 0);
+    threads[thread[i]] += v * Number((fails & ~BY_THREAD) === 0);
+    sums[path[i] + 1] += kept;
+    byCharge[c] += kept;
   }
 }
 
@@ -115,7 +129,7 @@ export function adoptHelpers({ samples, charges, frames, tree }, whole) {
  * @param {Filter} filter
  */
 export function slicesOf({ slice, slices }, { from, to }) {
-  return [Math.max(0, Math.ceil(from / slice)), to < 0 ? slices : Math.ceil(to / slice)];
+  return [Math.max(0, from), to < 0 ? Infinity : to].map((time) => Math.min(slices, Math.ceil(time / slice)));
 }
 
 /**
@@ -124,40 +138,42 @@ export function slicesOf({ slice, slices }, { from, to }) {
  * @param {Float64Array} sums
  * @param {Float64Array} totals
  */
-function sumTotals({ frame, from, to, firstNode }, sums, totals) {
+function sumTotals({ frame, to, firstNode }, sums, totals) {
   const counted = new Int32Array(totals.length); // Up to which path.
-  for (let node = 0; node < frame.length;) {
-    const start = from[node], end = to[node], weight = sums[end] - sums[start];
-    if (weight === 0) {
-      node = firstNode[end];
-      continue;
+  for (let path = 0; path + 1 < sums.length; path++) {
+    let node = firstNode[path];
+    const last = firstNode[path + 1];
+    for (; node < last && to[node] > path + 1; node++) {
+      if (counted[frame[node]] > path) continue;
+      counted[frame[node]] = to[node];
+      totals[frame[node]] += sums[to[node]] - sums[path];
     }
-    const f = frame[node++];
-    if (start < counted[f]) continue;
-    counted[f] = end;
-    totals[f] += weight;
+    // Most nodes are on one path alone.
+    const weight = sums[path + 1] - sums[path];
+    for (; node < last && weight > 0; node++) {
+      const f = frame[node];
+      if (counted[f] > path) continue;
+      counted[f] = path + 1;
+      totals[f] += weight;
+    }
   }
 }
 
 /**
- * Groups each function's charges by a key, and returns for each function a charge of its largest group, or -1.
+ * Returns for each function the first charge of its largest group, or -1.
  * @param {Profile} profile
  * @param {Float64Array} byCharge
- * @param {(charge: Charge) => number} keyOf Negative for a charge that does not count.
+ * @param {Int32Array} groups
  */
-function heaviest({ charges, frames }, byCharge, keyOf) {
+function heaviest({ charges, frames }, byCharge, groups) {
   const top = new Int32Array(frames.kinds.length).fill(-1);
-  const most = new Float64Array(top.length);
-  /** @type {Map<number, number>[]} */
-  const groups = Array.from({ length: top.length });
-  charges.forEach((charge, i) => {
-    const key = keyOf(charge);
-    if (byCharge[i] === 0 || key < 0) return;
-    const group = (groups[charge.frame] ??= new Map());
-    const sum = (group.get(key) ?? 0) + byCharge[i];
-    group.set(key, sum);
-    if (sum > most[charge.frame]) [most[charge.frame], top[charge.frame]] = [sum, i];
-  });
+  const sums = new Float64Array(charges.length);
+  for (let i = 0; i < groups.length; i++) {
+    if (byCharge[i] === 0 || groups[i] < 0) continue;
+    const { frame } = charges[i];
+    sums[groups[i]] += byCharge[i];
+    if (top[frame] < 0 || sums[groups[i]] > sums[top[frame]]) top[frame] = groups[i];
+  }
   return top;
 }
 

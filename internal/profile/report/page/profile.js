@@ -53,8 +53,8 @@ async function inflate(base64) {
 function readSamples(numbers, count) {
   const [path, charge, thread, slice] = [0, 0, 0, 0].map(() => new Int32Array(count));
   const value = new Float64Array(count);
-  for (let i = 0; i < count; i++) {
-    path[i] = numbers.next();
+  for (let i = 0, last = 0; i < count; i++) {
+    path[i] = last += numbers.next();
     charge[i] = numbers.next();
     thread[i] = numbers.next();
     slice[i] = numbers.next();
@@ -74,25 +74,61 @@ function readTree(numbers, paths, frames) {
   const nodes = new DataView(numbers.bytes.buffer).getUint32(numbers.bytes.length - 4, true);
   const frame = frames.labels.length <= 0x10000 ? new Uint16Array(nodes) : new Int32Array(nodes);
   const [parent, from, to] = [0, 0, 0].map(() => new Int32Array(nodes));
-  const between = new Uint8Array(nodes);
-  const firstNode = new Int32Array(paths + 1);
-  const ofRuntime = Uint8Array.from(frames.labels, (_, f) => Number(frames.kinds[f] > LIBRARY));
-  const ofProgram = Uint8Array.from(frames.labels, (_, f) => Number(frames.kinds[f] <= LIBRARY));
-  let [node, top, depth] = [0, -1, 0];
-  for (let path = 0; path < paths; path++) {
-    for (const shared = numbers.next(); depth > shared; depth--, top = parent[top]) to[top] = path;
-    firstNode[path] = node;
-    for (let left = numbers.next(); left > 0; left--, depth++, top = node++) {
-      frame[node] = numbers.next();
-      parent[node] = top;
-      from[node] = path;
-      if (!ofProgram[frame[node]]) continue;
-      for (let above = top; ofRuntime[frame[above]] && !between[above]; above = parent[above]) between[above] = 1;
-    }
+  const tree = { frame, parent, from, to, between: new Uint8Array(nodes), firstNode: new Int32Array(paths + 1) };
+  const kinds = Int8Array.from(frames.labels, (_, f) => frames.kinds[f] ?? -1);
+  /** @type {number[]} The nodes of the last path. */
+  const open = [];
+  for (let path = 0, depth = 0; path <= paths; path++) {
+    const shared = path < paths ? numbers.next() : 0;
+    // Nodes that the last path brought are closed already, unless this one shares them.
+    for (let d = shared; d < depth && open[d] < tree.firstNode[path - 1]; d++) to[open[d]] = path;
+    if (path === paths) break;
+    depth = shared + numbers.next();
+    readPath(numbers, tree, path, open, shared, depth, kinds);
   }
-  for (; top >= 0; top = parent[top]) to[top] = paths;
-  firstNode[paths] = nodes;
-  return { frame, parent, from, to, between, firstNode };
+  return tree;
+}
+
+/**
+ * @param {Numbers} numbers
+ * @param {Tree} tree
+ * @param {number} path
+ * @param {number[]} open
+ * @param {number} shared
+ * @param {number} depth
+ * @param {Int8Array} kinds By frame.
+ */
+function readPath(numbers, { frame, parent, from, to, between, firstNode }, path, open, shared, depth, kinds) {
+  let node = firstNode[path];
+  let top = shared > 0 ? open[shared - 1] : -1;
+  for (let d = shared; d < depth; d++) {
+    const f = (frame[node] = numbers.next());
+    parent[node] = top;
+    from[node] = path;
+    to[node] = path + 1;
+    if (kinds[f] === PROGRAM || kinds[f] === LIBRARY) {
+      for (; kinds[frame[top]] > LIBRARY && !between[top]; top = parent[top]) between[top] = 1;
+    }
+    open[d] = top = node++;
+  }
+  firstNode[path + 1] = node;
+}
+
+/**
+ * Returns for each charge the first that has its function and its key, or -1.
+ * @param {Charge[]} charges
+ * @param {(charge: Charge) => number} keyOf Negative for a charge that is in no group.
+ */
+function groupCharges(charges, keyOf) {
+  /** @type {Map<number, Map<number, number>>} */
+  const byKey = new Map();
+  return Int32Array.from(charges, (charge, i) => {
+    const key = keyOf(charge);
+    if (key < 0) return -1;
+    const firsts = byKey.get(key) ?? new Map();
+    if (!firsts.has(charge.frame)) byKey.set(key, firsts.set(charge.frame, i));
+    return firsts.get(charge.frame);
+  });
 }
 
 /**
@@ -122,5 +158,7 @@ export async function readProfile(json, base64) {
   const sums = new Float64Array(counts.paths + 1);
   for (let i = 0; i < counts.samples; i++) sums[samples.path[i] + 1] += samples.value[i];
   accumulate(sums);
-  return { ...data, charges, compilations, samples, tree, sums, total: sums[counts.paths] };
+  const byTier = groupCharges(charges, (c) => c.tier);
+  const byLine = groupCharges(charges, (c) => (c.line > 0 ? c.file * 2 ** 32 + c.line : -1));
+  return { ...data, charges, byTier, byLine, compilations, samples, tree, sums, total: sums[counts.paths] };
 }

@@ -55,6 +55,7 @@ interface Compilation {
   process: number;
 }
 
+/** In the order of their paths. */
 interface Samples {
   path: Int32Array;
   charge: Int32Array;
@@ -81,6 +82,9 @@ interface Tree {
 
 interface Profile extends Data {
   charges: Charge[];
+  /** For each charge, the first with the same function and tier, or line. */
+  byTier: Int32Array;
+  byLine: Int32Array;
   compilations: Compilation[];
   samples: Samples;
   tree: Tree;
@@ -130,6 +134,20 @@ interface State extends Filter, Arrangement {
   right: number;
 }
 
+/** A filter as tables. The ways in which a thread or a charge fails it are bits. */
+interface Sieve {
+  /** For each path, how many of the zooms it passes. */
+  passed: Uint8Array;
+  zooms: number;
+  threadFails: Uint8Array;
+  chargeFails: Int32Array;
+  kindOf: Int32Array;
+  tierOf: Int32Array;
+  /** In slices. */
+  from: number;
+  to: number;
+}
+
 /** The figures of the samples that pass a filter. */
 interface Figures {
   total: number;
@@ -145,7 +163,7 @@ interface Figures {
   /** By slice, then by kind or tier. */
   kindsInTime: Float64Array;
   tiersInTime: Float64Array;
-  /** For each function, the tier and the charge that have most of its own time, or -1. */
+  /** For each function, the tier with most of its own time, and a charge of such a line; or -1. */
   topTier: Int32Array;
   topLine: Int32Array;
 }
