@@ -3,6 +3,7 @@ package profile
 import (
 	"hash/maphash"
 	"path"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"unsafe"
@@ -200,6 +201,10 @@ func (p *Profile) AddStack(stack ...LocationID) StackID {
 		return id
 	}
 	if len(stack) > cap(x.arena)-len(x.arena) {
+		if cap(x.arena) >= mostChunk {
+			// The heap is then mostly arenas, which cost a collection nothing. By default it would grow to twice their size.
+			debug.SetGCPercent(20)
+		}
 		x.arena = makeLarge[LocationID](max(len(stack), min(2*cap(x.arena)+leastChunk, mostChunk)))
 	}
 	start, id := len(x.arena), StackID(len(p.Stacks))

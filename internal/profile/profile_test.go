@@ -92,10 +92,12 @@ func TestWhoPays(t *testing.T) {
 		{"", []string{"Interpreter: A.c (A.java:5)", "C2: A.b (A.java:1)"}, helpers + ": A.c"},
 		{"", []string{"C2: java.util.HashMap.get (HashMap.java:1)", "C2: A.b (A.java:1)"}, "libraries: java.util.HashMap.get"},
 		{"", []string{eval, python}, helpers + ": hot > _PyEval_EvalFrameDefault"},
-		{"", []string{"", eval, python}, helpers + ": hot > _PyEval_EvalFrameDefault"},
+		{"", []string{"", eval, python}, helpers + ": hot > [unnamed]"},
 		{"", []string{"kernel_loop", eval, python}, "program: kernel_loop"},
 		{"", []string{"", "/lib/numba.so|call_cfunc", eval, python}, "unnamed: [unnamed]"},
 		{"", []string{"/lib/libc.so.6|malloc", "/bin/app|parse"}, helpers + ": parse > malloc"},
+		{"", []string{"/bin/ruby|rb_ary_sort", "/bin/ruby|vm_exec_core", "[JIT] outer@a.rb:1"}, helpers + ": vm_exec_core > rb_ary_sort"},
+		{"", []string{"/bin/python3|list_sort", eval, python}, helpers + ": hot > list_sort"},
 		{"", []string{"/lib/libruby.so.3|vm_exec_core", "/bin/ruby|main"}, helpers + ": vm_exec_core"},
 	} {
 		p := &Profile{}

@@ -136,6 +136,15 @@ func TestPage(t *testing.T) {
 		b.click("#up", "")
 		b.expect(`text("#table-end")`, "The recording has no samples.")
 	})
+	t.Run("a version 1 bundle", func(t *testing.T) {
+		b.t = t
+		dir := t.TempDir()
+		testenv.Check(t, os.CopyFS(dir, os.DirFS("../bundle/testdata/version1")))
+		testenv.Run(t, testenv.Perfspewd(t), "report", dir)
+		b.open(pageOf(dir))
+		b.expect(`[text(".file").endsWith("hot.js"), text(".hottest .code") != "", inView($("#untimed"))]`, "true,true,true")
+		b.expect(`text("header").includes("whole stacks")`, "false")
+	})
 	t.Run("names stay text", func(t *testing.T) {
 		b.t = t
 		b.show(small(t))
