@@ -78,12 +78,14 @@ func (p *Profile) AddCode(c Code) LocationID {
 	o := p.object(c.Object)
 	if o.space != c.Space {
 		// In a pprof file, only its name tells an object's space.
-		o = p.object([...]string{InBinary: binaryMark, InKernel: kernelMark, InGenerated: JITObjects}[c.Space] + c.Object)
+		o = p.object([...]string{InBinary: binaryMark, InKernel: kernelMark, InGenerated: JITObjects}[c.Space] +
+			c.Object)
 	}
 	if len(c.Calls) == 0 {
 		c.Calls = []Call{{}}
 	}
-	l := &Location{ID: LocationID(len(p.Locations)), Object: o.name, Offset: c.Offset, Frames: make([]Frame, len(c.Calls))}
+	l := &Location{ID: LocationID(len(p.Locations)), Object: o.name, Offset: c.Offset,
+		Frames: make([]Frame, len(c.Calls))}
 	for i, call := range c.Calls {
 		n := p.name(o, call.Symbol)
 		l.Frames[i] = Frame{Function: n.function, Symbol: call.Symbol, File: call.File, Line: call.Line}
@@ -202,7 +204,8 @@ func (p *Profile) AddStack(stack ...LocationID) StackID {
 	}
 	if len(stack) > cap(x.arena)-len(x.arena) {
 		if cap(x.arena) >= mostChunk {
-			// The heap is then mostly arenas, which cost a collection nothing. By default it would grow to twice their size.
+			// The heap is then mostly arenas, which cost a collection nothing.
+			// By default it would grow to twice their size.
 			debug.SetGCPercent(20)
 		}
 		x.arena = makeLarge[LocationID](max(len(stack), min(2*cap(x.arena)+leastChunk, mostChunk)))
@@ -283,7 +286,8 @@ const (
 )
 
 var generatedObjects = []string{
-	JITObjects, "/tmp/perf-", "//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon", "[heap]", "[unnamed",
+	JITObjects, "/tmp/perf-", "//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon", "[heap]",
+	"[unnamed",
 }
 
 // SpaceOf tells the space of an object from the name that perf has for it.
@@ -294,7 +298,8 @@ func SpaceOf(object string, offset uint64) Space {
 		return InGenerated
 	case object == "[vdso]", object == "[vsyscall]", strings.HasPrefix(object, binaryMark):
 		return InBinary
-	case strings.HasPrefix(object, "["), strings.Contains(object, "/lib/modules/"), strings.Contains(object, "/vmlinux"):
+	case strings.HasPrefix(object, "["), strings.Contains(object, "/lib/modules/"),
+		strings.Contains(object, "/vmlinux"):
 		return InKernel
 	}
 	return InBinary

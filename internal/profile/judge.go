@@ -27,9 +27,11 @@ type Judge struct {
 
 // NewJudge judges p, which must be complete.
 func NewJudge(p *Profile) *Judge {
-	j := &Judge{Profile: p, Rows: slices.Clip(p.Functions), Labels: p.Labels(), starts: make([]int32, 1, 1+len(p.Locations))}
+	j := &Judge{Profile: p, Rows: slices.Clip(p.Functions), Labels: p.Labels(),
+		starts: make([]int32, 1, 1+len(p.Locations))}
 	for _, kind := range []runtimes.Kind{runtimes.Compiler, runtimes.Collector} {
-		f := &Function{ID: len(j.Rows), Identity: Identity{Name: "[" + kind.String() + "]"}, Role: runtimes.Role{Kind: kind}}
+		f := &Function{ID: len(j.Rows), Identity: Identity{Name: "[" + kind.String() + "]"},
+			Role: runtimes.Role{Kind: kind}}
 		j.Rows, j.Labels = append(j.Rows, f), append(j.Labels, f.Name)
 	}
 	for _, f := range j.Rows {

@@ -56,7 +56,8 @@ func (j *Judge) Lines(samples []Sample, wanted func(*Function) bool) [][]LineCos
 	j.tallyStacks(j.byStack(samples), keys, totals)
 	for key, at := range places {
 		if key > 0 && totals[key].Count > 0 {
-			lines[at.function.ID] = append(lines[at.function.ID], LineCost{at.file, at.line, selves[key], totals[key].Cost})
+			lines[at.function.ID] = append(lines[at.function.ID],
+				LineCost{at.file, at.line, selves[key], totals[key].Cost})
 		}
 	}
 	for _, costs := range lines {

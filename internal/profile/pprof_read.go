@@ -74,7 +74,8 @@ func (d *decoder) read(in *bufio.Reader) error {
 		}
 		f := field{id: uint64(tag >> 3), packed: tag&7 == wireBytes}
 		isMessage := f.id <= profileString || f.id == profilePeriodType
-		if f.id == 0 || tag >= 0x80 || !f.packed && tag&7 != wireNumber || f.packed != isMessage && f.id != profileComment {
+		if f.id == 0 || tag >= 0x80 || !f.packed && tag&7 != wireNumber ||
+			f.packed != isMessage && f.id != profileComment {
 			return errMalformed
 		}
 		if f.number, err = binary.ReadUvarint(in); err != nil {
@@ -82,7 +83,8 @@ func (d *decoder) read(in *bufio.Reader) error {
 		}
 		if f.packed {
 			if size += f.number; f.number > maxFieldSize || size > maxFileSize {
-				return fmt.Errorf("too large: the limits are %d MiB uncompressed, and %d MiB for one entry", maxFileSize>>20, maxFieldSize>>20)
+				return fmt.Errorf("too large: the limits are %d MiB uncompressed, and %d MiB for one entry",
+					maxFileSize>>20, maxFieldSize>>20)
 			}
 			buffer = slices.Grow(buffer[:0], int(f.number))[:f.number]
 			if _, err := io.ReadFull(in, buffer); err != nil {
@@ -196,6 +198,7 @@ func (d *decoder) sample(m message) error {
 		set = ThreadID(len(d.labels))
 		d.labelSets[string(d.set)], d.labels = set, append(d.labels, slices.Clone(d.set))
 	}
-	d.p.addSample(Sample{Stack: d.p.AddStack(d.stack...), Thread: set, Count: int64(d.values[0]), Value: int64(d.values[1])})
+	d.p.addSample(Sample{Stack: d.p.AddStack(d.stack...), Thread: set, Count: int64(d.values[0]),
+		Value: int64(d.values[1])})
 	return nil
 }

@@ -64,7 +64,8 @@ func (d *decoder) comment(s string) {
 		for i := range n {
 			n[i], _ = strconv.ParseUint(words[i], 10, 63) // 0 if someone edited it.
 		}
-		p.Compilations = append(p.Compilations, Compilation{small(n[0]), small(n[1]), duration(n[2], time.Microsecond), words[3]})
+		p.Compilations = append(p.Compilations,
+			Compilation{small(n[0]), small(n[1]), duration(n[2], time.Microsecond), words[3]})
 	}
 }
 
@@ -83,7 +84,8 @@ func (d *decoder) addLocation(m message) error {
 			line, err := f.bytes.numbers()
 			function := d.functions[line[lineFunction]]
 			c.Calls = append(c.Calls, Call{
-				Symbol: d.string(function[functionSystemName]), File: d.string(function[functionFile]), Line: small(line[lineNumber]),
+				Symbol: d.string(function[functionSystemName]), File: d.string(function[functionFile]),
+				Line: small(line[lineNumber]),
 			})
 			return err
 		}

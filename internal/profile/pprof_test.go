@@ -36,8 +36,10 @@ func TestPprofReadsOursAndWeReadItsMerge(t *testing.T) {
 	testenv.Check(t, err)
 	last := theirs.Sample[3]
 	line := last.Location[0].Line[0]
-	got := fmt.Sprint(last.Value, last.Label, last.NumLabel, last.NumUnit["time"], " ", line.Function.Name, " ", line.Function.Filename, line.Line)
-	want := "[4 40] map[kind:[program] process:[vm] thread:[worker] tier:[C2]] map[pid:[7] run:[1] tid:[8] time:[370]] [milliseconds] f;g F.java4"
+	got := fmt.Sprint(last.Value, last.Label, last.NumLabel, last.NumUnit["time"], " ", line.Function.Name, " ",
+		line.Function.Filename, line.Line)
+	want := "[4 40] map[kind:[program] process:[vm] thread:[worker] tier:[C2]] " +
+		"map[pid:[7] run:[1] tid:[8] time:[370]] [milliseconds] f;g F.java4"
 	if got != want {
 		t.Errorf("pprof reads %s", got)
 	}
@@ -49,7 +51,8 @@ func TestPprofReadsOursAndWeReadItsMerge(t *testing.T) {
 	p, err := ReadPprof(&file)
 	testenv.Check(t, err)
 	lines := slices.Sorted(strings.Lines(folded(t, p)))
-	if got := strings.Join(lines, ""); got != "vm;[stack cut];main;[unnamed] 2\nvm;main;[libz.so] 4\nvm;main;f:g;f:g 6\nvm;main;run;f:g 8\n" {
+	want = "vm;[stack cut];main;[unnamed] 2\nvm;main;[libz.so] 4\nvm;main;f:g;f:g 6\nvm;main;run;f:g 8\n"
+	if got := strings.Join(lines, ""); got != want {
 		t.Error(got)
 	}
 	if !p.UserOnly || p.CutsUnknown || p.Runs() != 2 || len(p.Compilations) != 1 {
@@ -66,7 +69,7 @@ func TestNamesakesStayApart(t *testing.T) {
 	testenv.Check(t, theirs.Aggregate(true, true, true, false, false, false))
 	a, b := theirs.Function[0], theirs.Function[1]
 	got := strings.Join([]string{a.Name, a.Filename, b.Name, b.Filename, folded(t, p)}, ", ")
-	if want := "run a.js:1, /app/a.js, run b.js:1, /app/b.js, process;run a.js:1 1\nprocess;run b.js:1 2\n"; got != want {
+	if got != "run a.js:1, /app/a.js, run b.js:1, /app/b.js, process;run a.js:1 1\nprocess;run b.js:1 2\n" {
 		t.Error(got)
 	}
 }
@@ -85,7 +88,8 @@ func TestSamplesWithoutOurLabels(t *testing.T) {
 	testenv.Check(t, theirs.Write(&file))
 	p, err := ReadPprof(&file)
 	testenv.Check(t, err)
-	if sums := p.Sum(); !p.CutsUnknown || sums.All.Count != 10 || sums.Whole.Count != 8 || sums.Functions[0].Name != "f;g" {
+	if sums := p.Sum(); !p.CutsUnknown || sums.All.Count != 10 || sums.Whole.Count != 8 ||
+		sums.Functions[0].Name != "f;g" {
 		t.Errorf("%+v", sums)
 	}
 }

@@ -93,14 +93,16 @@ func (e *encoder) locations() {
 		if mapping == 0 {
 			mapping = uint64(len(mappings) + 1)
 			mappings[l.Object] = mapping
-			part = part[:0].number(mappingID, mapping).number(mappingLimit, math.MaxInt64).number(mappingFile, e.string(l.Object))
+			part = part[:0].number(mappingID, mapping).number(mappingLimit, math.MaxInt64).
+				number(mappingFile, e.string(l.Object))
 			// The flags keep pprof from looking for binaries that may be elsewhere.
 			for flag := mappingHasFunctions; flag <= mappingHasInlineFrames; flag++ {
 				part = part.number(flag, 1)
 			}
 			e.put(profileMapping, part)
 		}
-		location = location[:0].number(locationID, uint64(l.ID+1)).number(locationMapping, mapping).number(locationAddress, l.Offset)
+		location = location[:0].number(locationID, uint64(l.ID+1)).number(locationMapping, mapping).
+			number(locationAddress, l.Offset)
 		for _, frame := range l.Frames {
 			line := frame.Line
 			frame.Line = 0
@@ -112,7 +114,8 @@ func (e *encoder) locations() {
 					frame.File = cmp.Or(frame.File, frame.Function.Origin)
 				}
 				e.put(profileFunction, part[:0].number(functionID, id).
-					number(functionName, e.string(e.Labels[frame.Function.ID])).number(functionSystemName, e.string(frame.Symbol)).
+					number(functionName, e.string(e.Labels[frame.Function.ID])).
+					number(functionSystemName, e.string(frame.Symbol)).
 					number(functionFile, e.string(frame.File)).number(functionStartLine, uint64(frame.Function.Line)))
 			}
 			part = part[:0].number(lineFunction, id).number(lineNumber, uint64(line))

@@ -17,10 +17,12 @@ import (
 
 // example has a function in two tiers and inlined, recursion, unnamed code and two runs.
 func example() *Profile {
-	p := &Profile{Event: "cpu-clock", Unit: Nanoseconds, UserOnly: true, Start: time.Unix(100, 0), Duration: time.Second}
+	p := &Profile{Event: "cpu-clock", Unit: Nanoseconds, UserOnly: true, Start: time.Unix(100, 0),
+		Duration: time.Second}
 	main := p.AddLocation("/bin/vm", 1, "main").ID
 	slow := p.AddCode(Code{InGenerated, "jit/a.so", 2, []Call{{"C1: f;g (F.java:3:0)", "F.java", 4}}})
-	fast := p.AddCode(Code{InGenerated, "/a/image.dll", 3, []Call{{"f;g (F.java:3:0)", "F.java", 4}, {"C2: run (F.java:9:0)", "F.java", 10}}})
+	fast := p.AddCode(Code{InGenerated, "/a/image.dll", 3,
+		[]Call{{"f;g (F.java:3:0)", "F.java", 4}, {"C2: run (F.java:9:0)", "F.java", 10}}})
 	for i, stack := range [][]LocationID{
 		{p.AddLocation("/tmp/perf-7.map", 4, "").ID, main},
 		{p.AddLocation("/lib/libz.so", 5, "").ID, main},
@@ -28,7 +30,8 @@ func example() *Profile {
 		{fast, main},
 	} {
 		thread, n := p.AddThread(Thread{Run: i / 2, PID: 7, TID: 8, Process: "vm", Name: "worker"}), int64(i+1)
-		p.AddSample(Sample{Stack: p.AddStack(stack...), Thread: thread, Time: time.Duration(i) * 123456789, Cut: i == 0, Count: n, Value: n * 10})
+		p.AddSample(Sample{Stack: p.AddStack(stack...), Thread: thread, Time: time.Duration(i) * 123456789, Cut: i == 0,
+			Count: n, Value: n * 10})
 	}
 	p.Compilations = []Compilation{{Run: 1, PID: 7, Time: time.Millisecond, Symbol: "C2: run (F.java:9:0)"}}
 	return p
@@ -39,14 +42,17 @@ func TestSums(t *testing.T) {
 	j := NewJudge(p)
 	sums := j.Sum(p.Samples)
 	top := sums.Functions[0]
-	want := FunctionCost{top.Function, runtimes.Program, Cost{7, 70}, Cost{7, 70}, []TierCost{{"C2", Cost{4, 40}}, {"C1", Cost{3, 30}}}, nil}
+	want := FunctionCost{top.Function, runtimes.Program, Cost{7, 70}, Cost{7, 70},
+		[]TierCost{{"C2", Cost{4, 40}}, {"C1", Cost{3, 30}}}, nil}
 	if diff := cmp.Diff(want, top); diff != "" || top.Name != "f;g" {
 		t.Error(top.Name, diff)
 	}
-	if diff := cmp.Diff([]LineCost{{"F.java", 4, Cost{7, 70}, Cost{7, 70}}}, j.Lines(p.Samples, nil)[top.ID]); diff != "" {
+	if diff := cmp.Diff([]LineCost{{"F.java", 4, Cost{7, 70}, Cost{7, 70}}},
+		j.Lines(p.Samples, nil)[top.ID]); diff != "" {
 		t.Error(diff)
 	}
-	if got := fmt.Sprint(sums.All, sums.Named, sums.JIT, sums.NamedJIT, sums.Whole); got != "{10 100} {7 70} {8 80} {7 70} {9 90}" {
+	if got := fmt.Sprint(sums.All, sums.Named, sums.JIT, sums.NamedJIT,
+		sums.Whole); got != "{10 100} {7 70} {8 80} {7 70} {9 90}" {
 		t.Error(got)
 	}
 }
@@ -79,24 +85,31 @@ func TestWhoPays(t *testing.T) {
 	}{
 		{"", []string{js}, "program: f"},
 		{"", []string{"/bin/node|Builtins_LoadIC", js}, helpers + ": f > Builtins_LoadIC"},
-		{"", []string{"RegExp:a+", "/bin/node|Runtime_RegExpExec", "/bin/node|Builtins_CEntry_Return1", js}, helpers + ": f > Runtime_RegExpExec"},
+		{"", []string{"RegExp:a+", "/bin/node|Runtime_RegExpExec", "/bin/node|Builtins_CEntry_Return1", js},
+			helpers + ": f > Runtime_RegExpExec"},
 		{"", []string{fault, "/lib/libc.so.6|write", "JS:^w node:fs:1:1", js}, "kernel: w > write"},
-		{"", []string{fault, "/bin/node|Zone::New", "/bin/node|v8::internal::Compiler::Compile", js}, "compiler: [compiler] > fault"},
-		{"", []string{"/bin/node|v8::internal::Scavenger::Process", js}, "collector: [collector] > v8::internal::Scavenger::Process"},
+		{"", []string{fault, "/bin/node|Zone::New", "/bin/node|v8::internal::Compiler::Compile", js},
+			"compiler: [compiler] > fault"},
+		{"", []string{"/bin/node|v8::internal::Scavenger::Process", js},
+			"collector: [collector] > v8::internal::Scavenger::Process"},
 		{"", []string{fault, "/bin/node|node::Start"}, "kernel: node::Start > fault"},
 		{"", []string{"/bin/node|Builtins_LoadIC", "", js}, helpers + ": [unnamed] > Builtins_LoadIC"},
-		{"", []string{"/bin/node|Builtins_AddHandler", "/bin/node|Builtins_InterpreterEntryTrampoline", js}, helpers + ": Builtins_InterpreterEntryTrampoline > Builtins_AddHandler"},
-		{"C2 CompilerThre", []string{"/lib/libjvm.so|PhaseChaitin::Split", ""}, "compiler: [compiler] > PhaseChaitin::Split"},
+		{"", []string{"/bin/node|Builtins_AddHandler", "/bin/node|Builtins_InterpreterEntryTrampoline", js},
+			helpers + ": Builtins_InterpreterEntryTrampoline > Builtins_AddHandler"},
+		{"C2 CompilerThre", []string{"/lib/libjvm.so|PhaseChaitin::Split", ""},
+			"compiler: [compiler] > PhaseChaitin::Split"},
 		{"GC Thread#0", []string{"/lib/libjvm.so|"}, "collector: [collector] > [libjvm.so]"},
 		{"", []string{"Interpreter: bytecode", "C2: A.b (A.java:1)"}, helpers + ": Interpreter"},
 		{"", []string{"Interpreter: A.c (A.java:5)", "C2: A.b (A.java:1)"}, helpers + ": A.c"},
-		{"", []string{"C2: java.util.HashMap.get (HashMap.java:1)", "C2: A.b (A.java:1)"}, "libraries: java.util.HashMap.get"},
+		{"", []string{"C2: java.util.HashMap.get (HashMap.java:1)", "C2: A.b (A.java:1)"},
+			"libraries: java.util.HashMap.get"},
 		{"", []string{eval, python}, helpers + ": hot > _PyEval_EvalFrameDefault"},
 		{"", []string{"", eval, python}, helpers + ": hot > [unnamed]"},
 		{"", []string{"kernel_loop", eval, python}, "program: kernel_loop"},
 		{"", []string{"", "/lib/numba.so|call_cfunc", eval, python}, "unnamed: [unnamed]"},
 		{"", []string{"/lib/libc.so.6|malloc", "/bin/app|parse"}, helpers + ": parse > malloc"},
-		{"", []string{"/bin/ruby|rb_ary_sort", "/bin/ruby|vm_exec_core", "[JIT] outer@a.rb:1"}, helpers + ": vm_exec_core > rb_ary_sort"},
+		{"", []string{"/bin/ruby|rb_ary_sort", "/bin/ruby|vm_exec_core", "[JIT] outer@a.rb:1"},
+			helpers + ": vm_exec_core > rb_ary_sort"},
 		{"", []string{"/bin/python3|list_sort", eval, python}, helpers + ": hot > list_sort"},
 		{"", []string{"/lib/libruby.so.3|vm_exec_core", "/bin/ruby|main"}, helpers + ": vm_exec_core"},
 	} {
@@ -114,8 +127,10 @@ func TestWhoPays(t *testing.T) {
 }
 
 func TestAPackageThatRunsAloneIsTheProgram(t *testing.T) {
-	const check, glob, loader = "JS:*check /node_modules/tsc/a.js:1:1", "JS:*glob /node_modules/glob/a.js:1:1", "JS:~load node:module:1:1"
-	for caller, want := range map[string]string{loader: "program libraries", "JS:~build /build.js:1:1": "libraries libraries"} {
+	const check, glob, loader = "JS:*check /node_modules/tsc/a.js:1:1", "JS:*glob /node_modules/glob/a.js:1:1",
+		"JS:~load node:module:1:1"
+	for caller, want := range map[string]string{loader: "program libraries",
+		"JS:~build /build.js:1:1": "libraries libraries"} {
 		p := &Profile{}
 		addStack(p, Thread{}, 100, check, caller, loader)
 		addStack(p, Thread{}, 500, glob, check, caller, loader)
@@ -174,9 +189,11 @@ func TestTreeIsTheSortedStacks(t *testing.T) {
 			}
 			p.AddCode(Code{InGenerated, "//anon", 0, calls})
 		}
-		for _, stack := range rapid.SliceOf(rapid.SliceOfN(rapid.Map(rapid.Int32Range(0, 4), func(i int32) LocationID { return LocationID(i) }), 1, 4)).Draw(t, "stacks") {
+		for _, stack := range rapid.SliceOf(rapid.SliceOfN(rapid.Map(rapid.Int32Range(0, 4),
+			func(i int32) LocationID { return LocationID(i) }), 1, 4)).Draw(t, "stacks") {
 			thread := p.AddThread(Thread{Process: rapid.SampledFrom([]string{"x", "y"}).Draw(t, "process")})
-			p.AddSample(Sample{Stack: p.AddStack(stack...), Thread: thread, Cut: rapid.Bool().Draw(t, "cut"), Count: 1, Value: 1})
+			p.AddSample(Sample{Stack: p.AddStack(stack...), Thread: thread, Cut: rapid.Bool().Draw(t, "cut"), Count: 1,
+				Value: 1})
 		}
 		tree := NewJudge(p).Tree(p.Samples)
 		var previous []int32
@@ -214,7 +231,8 @@ func TestLabelsKeepFunctionsApart(t *testing.T) {
 	p := &Profile{}
 	addStack(p, Thread{}, 1, "JS:*run /a.js:1:1", "JS:~run /a.js:1:1", "JS:*run /b.js:1:1", "JS:*only /b.js:2:1",
 		"JS:* /min.js:1:5", "JS:* /min.js:1:9", "JS:*f /x/index.js:1:1", "JS:*f /y/index.js:1:1")
-	want := []string{"run a.js:1", "run b.js:1", "only", "(anonymous) min.js:1:5", "(anonymous) min.js:1:9", "f x/index.js:1", "f y/index.js:1"}
+	want := []string{"run a.js:1", "run b.js:1", "only", "(anonymous) min.js:1:5", "(anonymous) min.js:1:9",
+		"f x/index.js:1", "f y/index.js:1"}
 	if diff := cmp.Diff(want, p.Labels()); diff != "" {
 		t.Error(diff)
 	}
@@ -224,7 +242,8 @@ func TestAppendNumbersTheRuns(t *testing.T) {
 	p := example()
 	p.Append(example(), p.Runs())
 	sums := p.Sum()
-	if p.Runs() != 4 || sums.Functions[0].Self.Count != 14 || len(p.Functions) != len(example().Functions) || p.Compilations[1].Run != 3 {
+	if p.Runs() != 4 || sums.Functions[0].Self.Count != 14 || len(p.Functions) != len(example().Functions) ||
+		p.Compilations[1].Run != 3 {
 		t.Errorf("%d runs, with %+v", p.Runs(), sums.Functions[0])
 	}
 }

@@ -115,7 +115,9 @@ func (s *sorter) split(members, forkOf []int32) {
 		}
 		return 2*never - int64(f.at)
 	}
-	slices.SortFunc(s.forks, func(a, b fork) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.frame, b.frame)) })
+	slices.SortFunc(s.forks, func(a, b fork) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.frame, b.frame))
+	})
 }
 
 // fewForks are found faster without the index. Most groups are small.

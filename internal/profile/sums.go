@@ -136,7 +136,9 @@ func addTier(tiers []TierCost, tier string, cost Cost) []TierCost {
 }
 
 func sortTiers(tiers []TierCost) {
-	slices.SortFunc(tiers, func(a, b TierCost) int { return cmp.Or(cmp.Compare(b.Value, a.Value), cmp.Compare(a.Tier, b.Tier)) })
+	slices.SortFunc(tiers, func(a, b TierCost) int {
+		return cmp.Or(cmp.Compare(b.Value, a.Value), cmp.Compare(a.Tier, b.Tier))
+	})
 }
 
 // largestFirst returns the rows that have samples. It sorts pointers, as the rows are large.
@@ -148,7 +150,8 @@ func largestFirst(rows []FunctionCost) []FunctionCost {
 		}
 	}
 	slices.SortFunc(order, func(a, b *FunctionCost) int {
-		if order := cmp.Or(cmp.Compare(b.Self.Value, a.Self.Value), cmp.Compare(b.Total.Value, a.Total.Value)); order != 0 {
+		if order := cmp.Or(cmp.Compare(b.Self.Value, a.Self.Value),
+			cmp.Compare(b.Total.Value, a.Total.Value)); order != 0 {
 			return order
 		}
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))

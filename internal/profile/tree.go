@@ -66,7 +66,8 @@ func (w *walker) fetch() LocationID {
 	if last < 0 {
 		return 0
 	}
-	return w.stack[last] + w.stack[max(0, last-perLine)] + w.stack[max(0, last-2*perLine)] + w.stack[max(0, last-3*perLine)]
+	return w.stack[last] + w.stack[max(0, last-perLine)] + w.stack[max(0, last-2*perLine)] +
+		w.stack[max(0, last-3*perLine)]
 }
 
 // All yields each path with its frames, outermost first. They are valid until the next.

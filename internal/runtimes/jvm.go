@@ -30,7 +30,8 @@ var jvm = Runtime{
 	Collector: Work{
 		Symbols: []string{"VM_GenCollect", "VM_Serial", "VM_ParallelGC", "VM_G1", "DefNewGeneration::collect",
 			"GenCollectedHeap::do_collection"},
-		Threads: []string{"GC Thread", "G1 Conc", "G1 Main Marker", "G1 Refine", "G1 Service", "ZWorker", "ZDriver", "ZDirector",
+		Threads: []string{"GC Thread", "G1 Conc", "G1 Main Marker", "G1 Refine", "G1 Service", "ZWorker", "ZDriver",
+			"ZDirector",
 			"XWorker", "Shenandoah"},
 	},
 }
@@ -85,5 +86,6 @@ func judgeJVM(n Name) Role {
 	// The JVM's own perf map puts a return type first.
 	name, _, _ := strings.Cut(n.Function, "(")
 	name = name[strings.LastIndexByte(name, ' ')+1:]
-	return libraryIf(hasPrefix(name, []string{"java.", "javax.", "jdk.", "sun.", "kotlin.", "kotlinx.", "scala.", "clojure."}))
+	return libraryIf(hasPrefix(name, []string{"java.", "javax.", "jdk.", "sun.", "kotlin.", "kotlinx.", "scala.",
+		"clojure."}))
 }

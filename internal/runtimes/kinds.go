@@ -23,7 +23,8 @@ const (
 )
 
 func (k Kind) String() string {
-	return [NumKinds]string{"program", "libraries", "compiler", "collector", "interpreter and helpers", "kernel", "unnamed"}[k]
+	return [NumKinds]string{"program", "libraries", "compiler", "collector", "interpreter and helpers", "kernel",
+		"unnamed"}[k]
 }
 
 // A Role is the part that a function plays in a profile.
@@ -75,7 +76,8 @@ func (r *Runtime) nativeRole(symbol string) Role {
 // compiledRole picks out what C++, Rust, Go and LLVM's JITs link into a binary.
 func compiledRole(symbol string, others Kind) Role {
 	switch {
-	case hasPrefix(symbol, []string{"runtime.gcBgMarkWorker", "runtime.gcDrain", "runtime.gcAssist", "runtime.bgsweep"}):
+	case hasPrefix(symbol, []string{"runtime.gcBgMarkWorker", "runtime.gcDrain", "runtime.gcAssist",
+		"runtime.bgsweep"}):
 		return Role{Kind: Collector}
 	case hasPrefix(symbol, []string{"llvm::orc::", "llvm::MCJIT::generateCode", "llvm::MCJIT::emitObject"}) &&
 		!strings.Contains(symbol, "::runAs"):

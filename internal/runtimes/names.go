@@ -137,7 +137,8 @@ func forms(list ...form) func(string) (Name, bool) {
 				return ""
 			}
 			line, _ := strconv.Atoi(group("line")) // 0 if there is none.
-			return Name{Tier: cmp.Or(group("tier"), f.tier), Function: group("name"), File: group("file"), Line: line}, true
+			return Name{Tier: cmp.Or(group("tier"), f.tier), Function: group("name"), File: group("file"), Line: line},
+				true
 		}
 		return Name{}, false
 	}

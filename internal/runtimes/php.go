@@ -17,7 +17,8 @@ var php = Runtime{
 		form{"JIT$$", regexp.MustCompile(`^JIT\$\$(?P<name>.+)$`), "Stub"},
 		form{"JIT$", regexp.MustCompile(`^JIT\$(?P<name>.+)$`), "JIT"},
 	),
-	Compiler:  Work{Symbols: []string{"zend_jit_compile", "zend_jit_op_array", "zend_compile", "compile_file", "zend_optimize"}},
+	Compiler: Work{Symbols: []string{"zend_jit_compile", "zend_jit_op_array", "zend_compile", "compile_file",
+		"zend_optimize"}},
 	Collector: Work{Symbols: []string{"zend_gc_collect_cycles"}},
 }
 

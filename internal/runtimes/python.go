@@ -20,9 +20,12 @@ var python = Runtime{
 		form{"py::", regexp.MustCompile(`^py::(?P<name>jit:.*)$`), pythonJIT},
 		form{"py::", regexp.MustCompile(`^py::(?P<name>[^:]*):(?P<file>.*)$`), "Python"},
 	),
-	Tiers:     Tiers{Helper: []string{pythonJIT}, Interpreted: []string{"Python"}},
-	Judge:     judgePython,
-	Compiler:  Work{Symbols: []string{"_PyAST_Compile", "_PyParser_", "_PyPegen_", "_PyOptimizer_Optimize", "_PyJIT_Compile"}},
+	Tiers: Tiers{Helper: []string{pythonJIT}, Interpreted: []string{"Python"}},
+	Judge: judgePython,
+	Glue: []string{"_PyEval_", "PyObject_Call", "PyObject_Vectorcall", "_PyObject_Vectorcall", "_PyObject_MakeTpCall",
+		"_Py_VectorCall", "_Py_Call", "_Py_BuiltinCall", "_PyCall", "cfunction_", "method_vectorcall"},
+	Compiler: Work{Symbols: []string{"_PyAST_Compile", "_PyParser_", "_PyPegen_", "_PyOptimizer_Optimize",
+		"_PyJIT_Compile"}},
 	Collector: Work{Symbols: []string{"gc_collect", "_PyGC_Collect", "_Py_RunGC"}},
 }
 

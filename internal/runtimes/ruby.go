@@ -20,7 +20,8 @@ var ruby = Runtime{
 	Judge:  judgeRuby,
 	Opaque: []string{"vm_exec_core"},
 	Glue:   []string{"vm_call", "vm_sendish", "vm_invoke", "rb_vm_"},
-	Compiler: Work{Symbols: []string{"yjit::codegen::", "yjit::core::gen_", "yjit::core::branch_stub_hit", "rb_yjit_compile",
+	Compiler: Work{Symbols: []string{"yjit::codegen::", "yjit::core::gen_", "yjit::core::branch_stub_hit",
+		"rb_yjit_compile",
 		"zjit::codegen::", "rb_zjit_compile", "pm_parse", "pm_iseq_compile", "rb_iseq_compile"}},
 	Collector: Work{Symbols: []string{"gc_start", "gc_mark", "gc_sweep", "gc_continue", "garbage_collect"}},
 }

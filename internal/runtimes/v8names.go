@@ -9,15 +9,18 @@ import (
 // What node and Deno share.
 var (
 	v8Compiler = Work{Symbols: append(inV8("compiler::", "maglev::", "baseline::", "Compiler::", "Runtime_Compile",
-		"Parser", "PreParser", "Scanner", "parsing::", "interpreter::BytecodeGenerator", "interpreter::BytecodeArrayBuilder",
+		"Parser", "PreParser", "Scanner", "parsing::", "interpreter::BytecodeGenerator",
+		"interpreter::BytecodeArrayBuilder",
 		"OptimizingCompile", "OptimizedCompilationJob", "BackgroundCompileTask", "Deoptimizer::", "RegExpCompiler",
 		"RegExpImpl::Compile", "wasm::WasmCompilationUnit", "wasm::ExecuteLiftoffCompilation"), "v8::ScriptCompiler::")}
 	v8Collector = Work{Symbols: append(inV8("Heap::CollectGarbage", "Heap::PerformGarbageCollection", "Heap::Scavenge",
 		"Scavenge", "MarkCompactCollector", "MinorMark", "ConcurrentMarking", "IncrementalMarking::Step",
-		"IncrementalMarking::Start", "IncrementalMarkingJob", "MarkingVisitor", "Sweeper::", "ArrayBufferSweeper::Sweep",
+		"IncrementalMarking::Start", "IncrementalMarkingJob", "MarkingVisitor", "Sweeper::",
+		"ArrayBufferSweeper::Sweep",
 		"Evacuat", "PageEvacuationJob", "PointersUpdatingJob", "MemoryAllocator::Unmapper"), "cppgc::internal::Marker")}
 	v8Glue = []string{
-		"Builtins_CEntry", "Builtins_AdaptorWith", "Builtins_Call", "Builtins_Construct", "Builtins_JSBuiltinsConstruct",
+		"Builtins_CEntry", "Builtins_AdaptorWith", "Builtins_Call", "Builtins_Construct",
+		"Builtins_JSBuiltinsConstruct",
 		"CEntry_", "AdaptorWith", "CallApi", "CallFunction_", "Call_Receiver", "JSBuiltinsConstruct",
 	}
 )

@@ -31,7 +31,8 @@ func distinct(n int) *profile.Profile {
 		symbol := fmt.Sprintf("C%d: org.example.package%d.Class%d.method (Class%[3]d.java:10:0)", 1+f%2, f/100, f)
 		for call := range calls {
 			frame := profile.Call{Symbol: symbol, File: fmt.Sprintf("Class%d.java", f), Line: 11 + call}
-			p.AddCode(profile.Code{Space: profile.InGenerated, Object: "jit/1.so", Offset: uint64(len(callees)), Calls: []profile.Call{frame}})
+			p.AddCode(profile.Code{Space: profile.InGenerated, Object: "jit/1.so", Offset: uint64(len(callees)),
+				Calls: []profile.Call{frame}})
 			callees = append(callees, random.IntN(functions))
 		}
 	}
@@ -46,7 +47,8 @@ func distinct(n int) *profile.Profile {
 		}
 		if id := p.AddStack(stack...); int(id) == len(p.Samples) {
 			thread := p.AddThread(profile.Thread{PID: 1, TID: 1 + int(id)%4, Process: "java", Name: "worker"})
-			p.AddSample(profile.Sample{Stack: id, Thread: thread, Time: time.Duration(id) * time.Millisecond, Count: 1, Value: 1e6})
+			p.AddSample(profile.Sample{Stack: id, Thread: thread, Time: time.Duration(id) * time.Millisecond, Count: 1,
+				Value: 1e6})
 		}
 	}
 	return p
@@ -68,7 +70,8 @@ func median(times []time.Duration) time.Duration {
 }
 
 func show(what string, got, target time.Duration) {
-	fmt.Printf("  %-34s %7.0f ms   %.2f of the target, %v\n", what, got.Seconds()*1000, float64(got)/float64(target), target)
+	fmt.Printf("  %-34s %7.0f ms   %.2f of the target, %v\n", what, got.Seconds()*1000, float64(got)/float64(target),
+		target)
 }
 
 // measureFiles returns a bundle of p.

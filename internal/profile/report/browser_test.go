@@ -111,7 +111,8 @@ func (b *browser) call(method, params string, args ...any) reply {
 }
 
 func (b *browser) resize(width, height int) {
-	b.call("Emulation.setDeviceMetricsOverride", `{"width":%d,"height":%d,"deviceScaleFactor":1,"mobile":false}`, width, height)
+	b.call("Emulation.setDeviceMetricsOverride", `{"width":%d,"height":%d,"deviceScaleFactor":1,"mobile":false}`, width,
+		height)
 }
 
 // open loads a page anew, and waits until it is drawn.
@@ -159,7 +160,8 @@ func (b *browser) clickAt(element string, across float64, y int) {
 // click clicks the first element that fits a selector and starts with some text.
 func (b *browser) click(selector, start string) {
 	b.t.Helper()
-	b.eval(fmt.Sprintf(`(window.target = $$(%q).find(e => e.textContent.startsWith(%q))).scrollIntoView({block: "nearest"})`,
+	b.eval(fmt.Sprintf(`(window.target = $$(%q).find(e => e.textContent.startsWith(%q)))
+		.scrollIntoView({block: "nearest"})`,
 		selector, start))
 	b.clickAt("target", 0.3, 6)
 }
@@ -173,7 +175,8 @@ func (b *browser) drag(from, to float64) {
 
 func (b *browser) press(keys ...string) {
 	b.t.Helper()
-	codes := map[string]int{"Tab": 9, "Enter": 13, "Escape": 27, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
+	codes := map[string]int{"Tab": 9, "Enter": 13, "Escape": 27, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
+		"ArrowDown": 40}
 	for _, key := range keys {
 		for _, event := range []string{"keyDown", "keyUp"} {
 			b.call("Input.dispatchKeyEvent", `{"type":%q,"key":%q,"windowsVirtualKeyCode":%d}`, event, key, codes[key])
@@ -190,5 +193,6 @@ func (b *browser) search(query string) {
 // travel goes back or forward, as the browser's buttons do.
 func (b *browser) travel(steps int) {
 	b.t.Helper()
-	b.eval(fmt.Sprintf(`new Promise(done => { addEventListener("popstate", done, {once: true}); history.go(%d) })`, steps))
+	b.eval(fmt.Sprintf(`new Promise(done => { addEventListener("popstate", done, {once: true}); history.go(%d) })`,
+		steps))
 }

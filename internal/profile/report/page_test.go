@@ -20,7 +20,8 @@ const (
 	selected = `text("#detail h2")`
 	flameRow = 19
 	// seen is all that a user sees of the state.
-	seen = `[text("#rows tr, #detail, #filters, #matched, [aria-pressed=true]"), $$("input").map(i => i.checked + i.value)]`
+	seen = `[text("#rows tr, #detail, #filters, #matched, [aria-pressed=true]"),
+		$$("input").map(i => i.checked + i.value)]`
 )
 
 // record runs `perfspewd record` in dir, and returns the bundle.
@@ -48,8 +49,11 @@ func TestPage(t *testing.T) {
 	testenv.Check(t, err)
 	testenv.Check(t, os.Mkdir(filepath.Join(dir, "own folder"), 0o755))
 	testenv.Check(t, os.WriteFile(filepath.Join(dir, "own folder/shop.js"), own, 0o644))
-	hotLine := 1 + slices.IndexFunc(strings.Split(string(own), "\n"), func(s string) bool { return strings.HasSuffix(s, "// hot") })
-	nodes := record(t, dir, "--", "sh", "-c", "node render.js 600 & node --no-turbo-inlining 'own folder/shop.js'; wait")
+	hotLine := 1 + slices.IndexFunc(strings.Split(string(own), "\n"), func(s string) bool {
+		return strings.HasSuffix(s, "// hot")
+	})
+	nodes := record(t, dir, "--", "sh", "-c",
+		"node render.js 600 & node --no-turbo-inlining 'own folder/shop.js'; wait")
 
 	for _, step := range []struct {
 		name string
@@ -70,14 +74,16 @@ func TestPage(t *testing.T) {
 			b.expect(names+`.includes("inlineTokens")`, "true")
 			b.click("#programOnly", "")
 			const files = `[...new Set($$("#rows .where").map(e => e.textContent.split(":")[0]))]`
-			b.expect(files+`.filter(file => !file.endsWith("sh")).sort()`, "render.js,shop.js") // The shell is a program too.
+			b.expect(files+`.filter(file => !file.endsWith("sh")).sort()`,
+				"render.js,shop.js") // The shell is a program too.
 		}},
 		{"narrow", func(b *browser) {
 			b.resize(400, 800)
 			defer b.resize(1400, 900)
 			b.eval(`until(() => innerWidth == 400).then(painted)`)
 			b.expect(`document.documentElement.scrollWidth <= 400`, "true")
-			b.expect(`$$("#rows a").every(a => a.textContent == a.title && a.getBoundingClientRect().right <= 400)`, "true")
+			b.expect(`$$("#rows a").every(a => a.textContent == a.title && a.getBoundingClientRect().right <= 400)`,
+				"true")
 		}},
 		{"shares", func(b *browser) { checkShares(b, nodes, "TurboFan", "checksum") }},
 	} {
@@ -142,7 +148,8 @@ func TestPage(t *testing.T) {
 		testenv.Check(t, os.CopyFS(dir, os.DirFS("../bundle/testdata/version1")))
 		testenv.Run(t, testenv.Perfspewd(t), "report", dir)
 		b.open(pageOf(dir))
-		b.expect(`[text(".file").endsWith("hot.js"), text(".hottest .code") != "", inView($("#untimed"))]`, "true,true,true")
+		b.expect(`[text(".file").endsWith("hot.js"), text(".hottest .code") != "", inView($("#untimed"))]`,
+			"true,true,true")
 		b.expect(`text("header").includes("whole stacks")`, "false")
 	})
 	t.Run("names stay text", func(t *testing.T) {
@@ -211,8 +218,10 @@ func testKeyboard(b *browser) {
 	b.expect(focused, b.eval(names+`[2]`))
 	b.expect(selected, b.eval(names+`[2]`))
 	for _, element := range []string{"#rows a", "#flame", "#strip"} {
-		b.expect(fmt.Sprintf(`[{key: "f", ctrlKey: true}, {key: "F5"}, {key: "Tab"}, {key: "ArrowLeft", altKey: true}].every(
-			key => $(%q).dispatchEvent(new KeyboardEvent("keydown", {...key, bubbles: true, cancelable: true})))`, element), "true")
+		b.expect(fmt.Sprintf(`[{key: "f", ctrlKey: true}, {key: "F5"}, {key: "Tab"},
+			{key: "ArrowLeft", altKey: true}].every(
+			key => $(%q).dispatchEvent(new KeyboardEvent("keydown",
+				{...key, bubbles: true, cancelable: true})))`, element), "true")
 	}
 
 	b.eval(`$("#flame").focus()`)
@@ -231,7 +240,8 @@ func testKeyboard(b *browser) {
 
 // hasColour reports whether the visible part of the graph has a pixel in the colour of a CSS variable.
 const hasColour = `(name => {
-	const c = $("#flame"), pixels = new Uint32Array(c.getContext("2d").getImageData(0, 0, c.width, c.height).data.buffer);
+	const c = $("#flame"), pixels = new Uint32Array(c.getContext("2d").getImageData(0, 0, c.width,
+		c.height).data.buffer);
 	const [r, g, b] = getComputedStyle(c).getPropertyValue(name).match(/\w\w/g);
 	return pixels.includes(parseInt("ff" + b + g + r, 16));
 })`
@@ -252,6 +262,11 @@ func testSearch(b *browser) {
 	b.search("marked.cjs")
 	b.click("#previous", "")
 	b.expect(`[inView($(".selected td")), `+hasColour+`("--match")]`, "true,true")
+
+	// The compiler's row is on no stack, and counts all the same.
+	b.search("compiler")
+	b.expect(`parseFloat(text("#matched").split("total")[1]) >= parseFloat(text("#rows td:nth-child(2)"))`, "true")
+	b.expect(names+"[0]", "[compiler]")
 
 	b.search("no such name")
 	b.expect(`text("#table-end")`, "No function matches the search.")

@@ -117,7 +117,8 @@ func (r *Report) pageData() (*pageData, []int32) {
 }
 
 func (r *Report) charges(data *pageData, tiers, files *table[string]) []int32 {
-	charges, known := newTable[pageCharge](), make(map[profile.Charge]int32, min(len(r.samples), len(r.judge.Locations)))
+	charges, known := newTable[pageCharge](),
+		make(map[profile.Charge]int32, min(len(r.samples), len(r.judge.Locations)))
 	chargeOf := make([]int32, len(r.samples))
 	for i, s := range r.samples {
 		c := r.judge.Charge(s)

@@ -58,8 +58,10 @@ func TestSummaries(t *testing.T) {
 	testenv.Check(t, r.WriteText(&terminal))
 	testenv.Check(t, r.WriteMarkdown(&markdown))
 	for got, wants := range map[string][]string{
-		terminal.String(): {" 60.0%   60.0%  </script><b>  a.ir:2  Ion\n", "100 samples (100ms of CPU): 100.0% have the program's own frames, 100.0% whole stacks, 90.0% named"},
-		markdown.String(): {"| 60.0% | 60.0% | `</script><b>` | `a.ir:2` | Ion |", "`sort\\| [2J`", "`vm '<i>$(x) [2J'`", "Ion 60.0%, Baseline 30.0%"},
+		terminal.String(): {" 60.0%   60.0%  </script><b>  a.ir:2  Ion\n",
+			"100 samples (100ms of CPU): 100.0% have the program's own frames, 100.0% whole stacks, 90.0% named"},
+		markdown.String(): {"| 60.0% | 60.0% | `</script><b>` | `a.ir:2` | Ion |", "`sort\\| [2J`",
+			"`vm '<i>$(x) [2J'`", "Ion 60.0%, Baseline 30.0%"},
 	} {
 		for _, want := range wants {
 			if !strings.Contains(got, want) || strings.Contains(got, "\x1b") {
@@ -84,7 +86,7 @@ func TestLibrariesDoNotHideTheProgram(t *testing.T) {
 	var terminal strings.Builder
 	testenv.Check(t, r.WriteText(&terminal))
 	got := strings.Join(regexp.MustCompile(`Phase\d+|itable|App\.m\d+`).FindAllString(terminal.String(), -1), " ")
-	if want := "Phase0 Phase1 Phase2 Phase3 Phase4 Phase5 Phase6 Phase7 Phase8 Phase9 App.m0 App.m1 App.m2 App.m3 App.m4"; got != want {
+	if got != "Phase0 Phase1 Phase2 Phase3 Phase4 Phase5 Phase6 Phase7 Phase8 Phase9 App.m0 App.m1 App.m2 App.m3 App.m4" {
 		t.Errorf("the terminal shows:\n%s", &terminal)
 	}
 	if data, _ := r.pageData(); len(data.Details) != 20 {
@@ -109,8 +111,10 @@ func TestPageReadsOnlyTheBundle(t *testing.T) {
 
 func TestNotes(t *testing.T) {
 	r := small(t)
-	notes := []note{{Text: "sampled", file: "/x/a.ir", line: 2}, {Text: "far", file: "a.ir", line: 90}, {Text: "other", file: "b.js", line: 4}}
-	listings, unplaced := r.listings(r.sums().Functions[0].Function, notes, &sources{bundle: r.bundle, files: map[string][]string{}, ids: newTable[string]()})
+	notes := []note{{Text: "sampled", file: "/x/a.ir", line: 2}, {Text: "far", file: "a.ir", line: 90},
+		{Text: "other", file: "b.js", line: 4}}
+	listings, unplaced := r.listings(r.sums().Functions[0].Function, notes,
+		&sources{bundle: r.bundle, files: map[string][]string{}, ids: newTable[string]()})
 	var got []string
 	for _, row := range listings[0].Rows {
 		for _, n := range row.Notes {
@@ -128,7 +132,8 @@ func TestALongLineIsReadOnlyAsFarAsItIsShown(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	got := sourceLine(line)
 	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; got != strings.Repeat("é;", maxColumns/2)+"…" || allocated > 1<<20 {
+	if allocated := after.TotalAlloc - before.TotalAlloc; got != strings.Repeat("é;", maxColumns/2)+"…" ||
+		allocated > 1<<20 {
 		t.Errorf("%d bytes went into %q", allocated, got)
 	}
 }
@@ -149,5 +154,6 @@ func TestHelpersStandUnderTheirCaller(t *testing.T) {
 	testenv.Check(t, New(newBundle(t), p).WriteText(&got))
 	testenv.Contains(t, strings.Join(strings.Fields(got.String()), " "),
 		"Time: program 10.0%, compiler 60.0%, interpreter and helpers 30.0% SELF", "60.0% 60.0% [compiler]",
-		"40.0% 40.0% f a.js:1 TurboFan 75%, Sparkplug 25% 30.0% └ Builtins_LoadIC", "40.0% have the program's own frames")
+		"40.0% 40.0% f a.js:1 TurboFan 75%, Sparkplug 25% 30.0% └ Builtins_LoadIC",
+		"40.0% have the program's own frames")
 }

@@ -58,7 +58,8 @@ type oracle struct {
 func (o *oracle) figures(selector, name string) map[string]float64 {
 	figures := map[string]float64{}
 	testenv.Check(o.t, json.Unmarshal([]byte(o.eval(fmt.Sprintf(
-		`JSON.stringify(Object.fromEntries($$(%q).filter(e => e.textContent).map(e => [%s, parseFloat(e.textContent)])))`,
+		`JSON.stringify(Object.fromEntries($$(%q).filter(e => e.textContent)
+			.map(e => [%s, parseFloat(e.textContent)])))`,
 		selector, name))), &figures))
 	return figures
 }
@@ -172,7 +173,9 @@ func checkShares(b *browser, dir, tier, function string) {
 	delete(o.filters, "tier")
 	thread := b.eval(`$("#threads .thread").title`)
 	b.click("#threads .thread", thread)
-	o.filters["thread"] = func(s theirSample) bool { return fmt.Sprint(s.Label["thread"][0], " ", s.number("tid")) == thread }
+	o.filters["thread"] = func(s theirSample) bool {
+		return fmt.Sprint(s.Label["thread"][0], " ", s.number("tid")) == thread
+	}
 	b.click("#kinds button", "compiler")
 	o.filters["kind"] = func(s theirSample) bool { return s.Label["kind"][0] == "compiler" }
 	o.check()
@@ -187,7 +190,9 @@ func checkShares(b *browser, dir, tier, function string) {
 	status := b.eval(`text("#status")`)
 	share, _ := strconv.ParseFloat(strings.Split(strings.TrimPrefix(status, caller+": "), "%")[0], 64)
 	zoom := func(s theirSample) bool { return len(s.stack) > 1 && s.stack[0] == leaf && s.stack[1] == caller }
-	o.compare(map[string]float64{"true": share}, "", func(_ int, s theirSample) []string { return []string{fmt.Sprint(zoom(s))} })
+	o.compare(map[string]float64{"true": share}, "", func(_ int, s theirSample) []string {
+		return []string{fmt.Sprint(zoom(s))}
+	})
 	b.press("Enter")
 	o.filters["zoom"] = zoom
 	o.check()
@@ -209,14 +214,16 @@ func checkFlags(t *testing.T, dir string) {
 		fmt.Sprint("--thread=", tid):  func(s theirSample) bool { return s.number("tid") == tid },
 	} {
 		var got jsonReport
-		out := testenv.Output(t, exec.Command(perfspewd, append([]string{"report", "--json", dir}, strings.Fields(flags)...)...))
+		out := testenv.Output(t, exec.Command(perfspewd,
+			append([]string{"report", "--json", dir}, strings.Fields(flags)...)...))
 		testenv.Check(t, json.Unmarshal([]byte(out), &got))
 		var all int64
 		totals := map[string]int64{}
 		for _, s := range theirs {
 			if passes(s) {
 				all += s.Value[1]
-				for _, name := range slices.Compact(slices.Sorted(slices.Values(append(s.stack, "["+s.Label["kind"][0]+"]")))) {
+				for _, name := range slices.Compact(slices.Sorted(slices.Values(append(s.stack,
+					"["+s.Label["kind"][0]+"]")))) {
 					totals[name] += s.Value[1]
 				}
 			}

@@ -29,7 +29,8 @@ func (r *Report) WriteText(w io.Writer) error {
 			if row.helper {
 				row.function = "  └ " + row.function
 			}
-			fmt.Fprintf(table, "%6s\t%6s\t%s\t%s\t%s\n", row.self, row.total, cmp.Or(row.function, furtherTitle), row.place, row.tiers)
+			fmt.Fprintf(table, "%6s\t%6s\t%s\t%s\t%s\n", row.self, row.total, cmp.Or(row.function, furtherTitle),
+				row.place, row.tiers)
 		}
 	}
 	fmt.Fprintln(table, r.headline())
@@ -39,7 +40,8 @@ func (r *Report) WriteText(w io.Writer) error {
 // WriteMarkdown writes a summary for a CI job's page.
 func (r *Report) WriteMarkdown(w io.Writer) error {
 	bw := bufio.NewWriter(w)
-	fmt.Fprintf(bw, "### Profile of %s\n\n%s.\n\n", text.Code(text.Shorten(r.bundle.Caption(), markdownWidth)), r.headline())
+	fmt.Fprintf(bw, "### Profile of %s\n\n%s.\n\n", text.Code(text.Shorten(r.bundle.Caption(), markdownWidth)),
+		r.headline())
 	for _, note := range r.notices() {
 		fmt.Fprintf(bw, "> **Note:** %s\n\n", text.Code(note))
 	}
@@ -59,7 +61,8 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 	for _, t := range sums.Tiers {
 		tiers = append(tiers, t.Tier+" "+r.percent(t.Cost))
 	}
-	fmt.Fprintf(bw, "\nSelf includes the helpers that a function calls (└). Time by tier: %s.\n", strings.Join(tiers, ", "))
+	fmt.Fprintf(bw, "\nSelf includes the helpers that a function calls (└). Time by tier: %s.\n",
+		strings.Join(tiers, ", "))
 	return bw.Flush()
 }
 
@@ -101,7 +104,8 @@ func (r *Report) rows(n, width int) []summaryRow {
 			function: text.ShortenName(c.Name, width), place: place, tiers: tierSplit(c)})
 		for _, h := range c.Helpers[:min(mostHelpers, len(c.Helpers))] {
 			if h.Percent(c.Self) >= leastOfFunction && h.Percent(r.sums().All) >= leastOfAll {
-				rows = append(rows, summaryRow{self: r.percent(h.Cost), function: text.ShortenName(h.Name, width), helper: true})
+				rows = append(rows, summaryRow{self: r.percent(h.Cost), function: text.ShortenName(h.Name, width),
+					helper: true})
 			}
 		}
 	}

@@ -52,7 +52,8 @@ func (p Program) Install(dir string) error {
 		return err
 	}
 	_, source, _, _ := runtime.Caller(0)
-	find := exec.Command("make", "-s", "--no-print-directory", "-C", filepath.Join(source, "../../../.."), "node-modules")
+	find := exec.Command("make", "-s", "--no-print-directory", "-C", filepath.Join(source, "../../../.."),
+		"node-modules")
 	find.Stderr = os.Stderr
 	modules, err := find.Output()
 	if err != nil {

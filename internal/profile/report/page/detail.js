@@ -1,7 +1,7 @@
 // One function: its figures, its listings, and its callers, callees and helpers.
 
 import { button, byId, element, functionLink, reveal, swatch } from "./dom.js";
-import { splitSelf } from "./figures.js";
+import { splitSelf } from "./queries.js";
 import { baseName, counted, kindColour, percent, placeOf, share, tierColour } from "./format.js";
 import { listingsOf } from "./listing.js";
 

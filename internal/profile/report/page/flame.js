@@ -123,7 +123,8 @@ export class Flame {
     for (const cell of cells.filter((each) => each === this.cursor || (each.frame === current && current >= 0))) {
       context.strokeStyle = colour(cell === this.cursor ? "--accent" : "--text");
       context.lineWidth = cell === this.cursor ? 2.5 : 1.5;
-      context.strokeRect(cell.x * scale + 0.5, cell.depth * ROW - top + 0.5, Math.max(3, cell.weight * scale - 2), ROW - 2);
+      context.strokeRect(cell.x * scale + 0.5, cell.depth * ROW - top + 0.5, Math.max(3, cell.weight * scale - 2),
+        ROW - 2);
     }
     byId("status").textContent = this.cursor
       ? `${this.labelOf(this.cursor)}: ${share(this.view, this.cursor.weight)}`

@@ -1,7 +1,7 @@
 // A function's source or IR, with the time of each line. Other views of its code belong beside this one.
 
 import { element } from "./dom.js";
-import { splitSelf } from "./figures.js";
+import { splitSelf } from "./queries.js";
 import { percent } from "./format.js";
 import { isFiltered } from "./state.js";
 
@@ -12,7 +12,7 @@ export function listingsOf(view) {
   const made = [...notes.map(noteOf), ...listings.flatMap((listing) => listingOf(view, listing))];
   if (listings.length === 0 && profile.files[profile.frames.files[current]]) {
     const sampled = profile.charges.some((charge) => charge.frame === current && charge.line > 0);
-    made.push(element("p", "dim", sampled ? "The page has the lines of the hottest functions only." : "It has no lines."));
+    made.push(element("p", "dim", sampled ? "Only the hottest functions have their lines here." : "It has no lines."));
   }
   // The hottest line has most time of its own, or else most with what it calls.
   const rows = made.flatMap((part) => [...part.querySelectorAll("tr")]);

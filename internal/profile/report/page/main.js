@@ -4,9 +4,10 @@ import { Compiled } from "./compiled.js";
 import { Controls } from "./controls.js";
 import { drawDetail } from "./detail.js";
 import { byId } from "./dom.js";
-import { adoptHelpers, figuresOf, matchesOf, neighboursOf } from "./figures.js";
+import { adoptHelpers, figuresOf } from "./figures.js";
 import { Flame } from "./flame.js";
 import { LIBRARY, PROGRAM, readProfile } from "./profile.js";
+import { matchesOf, neighboursOf } from "./queries.js";
 import { filterOf, isFiltered, NO_FILTER, Store } from "./state.js";
 import { Strip } from "./strip.js";
 import { Table } from "./table.js";
@@ -36,14 +37,14 @@ class Memo {
  * @param {State} state
  * @param {Figures} figures
  */
-function listFunctions(profile, state, { self, totals, sums }) {
+function listFunctions(profile, state, figures) {
+  const { self, totals } = figures;
   const { kinds } = profile.frames;
   const allowed = (/** @type {number} */ f) => totals[f] > 0 && (!state.programOnly || kinds[f] === PROGRAM);
-  const matches = state.search.trim() ? matchesOf(profile, sums, state.search.trim(), allowed) : null;
+  const matches = state.search.trim() ? matchesOf(profile, state, figures, allowed) : null;
   const order = [...kinds.keys()].filter((f) => (matches ? matches.has[f] : allowed(f)));
   const [first, second] = state.byTotal ? [totals, self] : [self, totals];
   order.sort((a, b) => first[b] - first[a] || second[b] - second[a] || a - b);
-  if (matches && order.length === 1) matches.total = totals[order[0]]; // The compiler's row is on no stack.
   const hottest = (/** @type {number} */ kind) => order.find((f) => kinds[f] === kind);
   const opening = (matches ? undefined : (hottest(PROGRAM) ?? hottest(LIBRARY))) ?? order[0] ?? -1;
   return { matches, order, opening };

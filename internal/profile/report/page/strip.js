@@ -106,10 +106,11 @@ export class Strip {
   /** @param {View} view */
   draw(view) {
     const { profile, figures, state } = (this.view = view);
-    /** @type {(filter: "kind" | "tier", names: string[], values: Float64Array, colour: (i: number) => string) => Node[]} */
+    /** @type {(by: "kind" | "tier", names: string[], values: Float64Array, colour: (i: number) => string) => Node[]} */
     const legend = (filter, names, values, colour) => names.flatMap((name, i) => (
       values[i] > 0 || state[filter] === i || (filter === "tier" && profile.compilations.some((c) => c.tier === i))
-        ? [choice(this.store, filter, i, swatch(colour(i)), `${name} `, element("b", "", percent(values[i], sum(values))))]
+        ? [choice(this.store, filter, i, swatch(colour(i)), `${name} `,
+          element("b", "", percent(values[i], sum(values))))]
         : []));
     byId("kinds").replaceChildren(...legend("kind", profile.kinds, figures.kinds, kindColour));
     byId("tiers").replaceChildren(...legend("tier", profile.tiers, figures.tiers, (i) => tierColour(profile, i)));
@@ -156,7 +157,8 @@ export class Strip {
       context.fillText(`peak ${cores.toFixed(1)} cores`, width, LANES.axis[0] + 8);
     }
 
-    const [from, to] = (this.drag ? this.drag.toSorted((a, b) => a - b) : slicesOf(profile, state)).map((s) => s * scale);
+    const [from, to] = (this.drag ? this.drag.toSorted((a, b) => a - b) : slicesOf(profile,
+      state)).map((s) => s * scale);
     if (!this.drag && state.from < 0 && state.to < 0) return;
     context.fillStyle = colour("--veil");
     context.fillRect(0, 0, from, LANES.axis[0]);
@@ -175,7 +177,8 @@ export class Strip {
   paintLane(context, [top, height], inTime, colourOf) {
     const slices = this.view?.profile.slices ?? 1;
     const [step, scale] = [this.step(), this.canvas.clientWidth / slices];
-    const bars = Array.from({ length: Math.ceil(slices / step) }, (_, i) => bar(inTime, inTime.length / slices, i * step, step));
+    const bars = Array.from({ length: Math.ceil(slices / step) },
+      (_, i) => bar(inTime, inTime.length / slices, i * step, step));
     const peak = Math.max(...bars.map(sum));
     bars.forEach((parts, i) => {
       const [left, right] = [i, i + 1].map((edge) => Math.round(edge * step * scale));

@@ -2,7 +2,8 @@
 const fs = require("node:fs");
 const { marked } = require("marked");
 
-const files = ["marked/README.md", "marked/LICENSE.md", "marked/man/marked.1.md", "typescript/README.md", "typescript/SECURITY.md"];
+const files = ["marked/README.md", "marked/LICENSE.md", "marked/man/marked.1.md", "typescript/README.md",
+  "typescript/SECURITY.md"];
 const pages = files.map((file) => fs.readFileSync(`${__dirname}/node_modules/${file}`, "utf8"));
 
 function render(rounds) {
