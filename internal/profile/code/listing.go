@@ -162,7 +162,7 @@ func (l *Lister) addGraph(listing *Listing, h *Hits, files []string) {
 }
 
 func (l *Lister) addView(listing *Listing, h *Hits, table *debuginfo.Table) {
-	view, indexes := View{Name: "source"}, map[debuginfo.Location]int{}
+	view, indexes := View{Name: "source", Lines: []Line{}}, map[debuginfo.Location]int{}
 	for i := range listing.Instructions {
 		in, index := &listing.Instructions[i], -1
 		if stack := table.Lookup(uint32(in.Offset)); stack != nil && stack[0].Line != 0 {
