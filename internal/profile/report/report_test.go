@@ -86,7 +86,8 @@ func TestLibrariesDoNotHideTheProgram(t *testing.T) {
 	var terminal strings.Builder
 	testenv.Check(t, r.WriteText(&terminal))
 	got := strings.Join(regexp.MustCompile(`Phase\d+|itable|App\.m\d+`).FindAllString(terminal.String(), -1), " ")
-	if got != "Phase0 Phase1 Phase2 Phase3 Phase4 Phase5 Phase6 Phase7 Phase8 Phase9 App.m0 App.m1 App.m2 App.m3 App.m4" {
+	const phases = "Phase0 Phase1 Phase2 Phase3 Phase4 Phase5 Phase6 Phase7 Phase8 Phase9"
+	if got != phases+" App.m0 App.m1 App.m2 App.m3 App.m4" {
 		t.Errorf("the terminal shows:\n%s", &terminal)
 	}
 	if data, _ := r.pageData(); len(data.Details) != 20 {

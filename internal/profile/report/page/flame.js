@@ -38,7 +38,7 @@ export class Flame {
    */
   draw(view, path) {
     const { profile, figures, state, current } = view;
-    const moved = current !== this.view?.current || figures !== this.view.figures || state.up !== this.view.state.up;
+    const moved = current !== this.view?.current || view.order !== this.view.order || state.up !== this.view.state.up;
     const frames = this.cursor && framesTo(this.cursor);
     this.view = view;
     this.rows = layOut(profile, figures.sums, state, figures.total / Math.max(1, this.canvas.clientWidth), path);
@@ -121,10 +121,14 @@ export class Flame {
       if (width > 4 * letter) context.fillText(fit(this.labelOf(cell), (width - 8) / letter), x + 4, y + ROW / 2);
     }
     for (const cell of cells.filter((each) => each === this.cursor || (each.frame === current && current >= 0))) {
+      // A sliver is widened, until its colour shows inside its outline.
+      const width = Math.max(8, cell.weight * scale - 2);
+      const [x, y] = [Math.min(cell.x * scale, this.canvas.clientWidth - width - 1), cell.depth * ROW - top];
+      context.fillStyle = colour(this.colourOf(cell.frame));
+      if (width === 8) context.fillRect(x, y, width, ROW - 1);
       context.strokeStyle = colour(cell === this.cursor ? "--accent" : "--text");
       context.lineWidth = cell === this.cursor ? 2.5 : 1.5;
-      context.strokeRect(cell.x * scale + 0.5, cell.depth * ROW - top + 0.5, Math.max(3, cell.weight * scale - 2),
-        ROW - 2);
+      context.strokeRect(x + 0.5, y + 0.5, width, ROW - 2);
     }
     byId("status").textContent = this.cursor
       ? `${this.labelOf(this.cursor)}: ${share(this.view, this.cursor.weight)}`

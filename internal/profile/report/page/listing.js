@@ -53,6 +53,8 @@ function listingOf(view, { file, missing, rows }) {
   });
   const titles = ["Self", ...(whole ? ["Total"] : []), "Line", ""].map((title) => element("th", "", title));
   let remark = rows.some((row) => row.total) ? "" : " · its samples have no true lines";
+  const [[, lineless] = [0, 0]] = splitSelf(view, (charge) => (charge.line > 0 ? -1 : 0));
+  if (lineless > 0) remark ||= ` · ${percent(lineless, figures.total)} is in code without lines`;
   if (missing) remark = profile.noSources ? " · recorded with --no-sources" : " · not in the bundle; try --source";
   return [
     element("p", "file", profile.files[file], element("span", "dim", remark)),
