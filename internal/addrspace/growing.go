@@ -2,6 +2,8 @@ package addrspace
 
 import (
 	"debug/elf"
+	"os"
+	"path/filepath"
 	"sort"
 	"time"
 
@@ -17,9 +19,10 @@ const writeDelay = uint64(10 * time.Millisecond)
 // A growingDump is a dump that its JIT is still writing. Following it gives the
 // unwinder the rules of generated code, and leaves little to index at the end.
 type growingDump struct {
-	found
-	index *dumpfile.Index // nil until it has a header
-	whole uint64          // the time up to which the index has all loads
+	marker *Mapping
+	found                  // zero until it has been found
+	index  *dumpfile.Index // nil until it has a header
+	whole  uint64          // the time up to which the index has all loads
 
 	// ruled holds the loads with unwind rules, and later ones that cover them.
 	ruled perfmap.Ranges[*ruledCode]
@@ -33,14 +36,30 @@ type ruledCode struct {
 }
 
 func (u *Unwinder) follow(marker *Mapping) *growingDump {
-	f, ok := stat(marker.Path)
-	if !ok {
-		return nil
+	if f, ok := stat(marker.Path); ok && u.growing[f.id] != nil {
+		return u.growing[f.id]
 	}
-	if u.growing[f.id] == nil {
-		u.growing[f.id] = &growingDump{found: f}
+	return &growingDump{marker: marker}
+}
+
+// reopen looks for a dump where it was mapped, and where a hook may have moved it.
+// What is wrong with it is reported at the end.
+func (u *Unwinder) reopen(d *growingDump) {
+	d.close()
+	*d = growingDump{marker: d.marker, whole: d.whole}
+	f, ok := stat(d.marker.Path)
+	if !ok && u.MovedTo != "" {
+		folders, _ := os.ReadDir(u.MovedTo)
+		for i := 0; i < len(folders) && !ok; i++ {
+			if f.Path = filepath.Join(u.MovedTo, folders[i].Name(), filepath.Base(d.marker.Path)); f.begun() > d.marker.Time {
+				f, ok = stat(f.Path)
+			}
+		}
 	}
-	return u.growing[f.id]
+	if ok {
+		d.found, u.growing[f.id] = f, d
+		d.index, _ = dumpfile.OpenSince(f.Path, u.began)
+	}
 }
 
 // OpenDump is Options.OpenDump for a recording that has passed through u. It
@@ -61,8 +80,7 @@ func (d *growingDump) catchUp(u *Unwinder, time uint64) {
 	if time > d.whole {
 		d.whole = max(time, wire.Now()-writeDelay)
 		if d.index == nil || d.index.Update() != nil {
-			*d = growingDump{found: d.found, whole: d.whole}
-			d.index, _ = dumpfile.OpenSince(d.Path, u.began) // At the end, the error is reported.
+			u.reopen(d)
 		}
 	}
 	for ; d.index != nil && d.next < len(d.index.Loads) && d.index.Loads[d.next].Time <= time; d.next++ {

@@ -62,9 +62,7 @@ func (u *Unwinder) addRegion(p *present, m *Mapping) {
 	p.regions.Set(perfmap.Range[*region]{Start: m.Start, End: m.End, Value: r})
 	clear(p.recent[:])
 	if _, isDump := DumpPID(m.Path); isDump {
-		if d := u.follow(m); d != nil {
-			p.dumps = append(p.dumps, d)
-		}
+		p.dumps = append(p.dumps, u.follow(m))
 	} else if m.Exec && !m.Fileless && p.newWalker == nil && u.NewWalker != nil {
 		p.newWalker, p.runtime = u.NewWalker(m.Path), r
 	}

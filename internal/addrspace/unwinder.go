@@ -35,6 +35,8 @@ type UnwindOptions struct {
 	// Live says that the recorded processes are running on this machine now, so
 	// their memory and their files may be read.
 	Live bool
+	// MovedTo is where runtimes' hooks put their dumps, each in a folder of its own.
+	MovedTo string
 	// NewWalker returns the way to walk a runtime's frames, given its binary's
 	// path, or nil for any other binary.
 	NewWalker func(path string) func(*unwind.Process) unwind.Walker

@@ -60,7 +60,7 @@ func (s *session) startSampling(pid int, gated bool) (err error) {
 
 // compactLive turns each stack copy into a call chain while the job runs.
 func (s *session) compactLive(in *perfdata.File) error {
-	return s.compact(in, addrspace.UnwindOptions{Live: true, Loaded: s.sources.scripts.Warm,
+	return s.compact(in, addrspace.UnwindOptions{Live: true, MovedTo: s.bundle.Dumps, Loaded: s.sources.scripts.Warm,
 		Feed: func(pid int) (addrspace.Feed, error) { return s.daemon.Feed(pid) }})
 }
 

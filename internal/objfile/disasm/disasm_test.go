@@ -25,10 +25,20 @@ func TestAgreesWithObjdump(t *testing.T) {
 			code = code[:200_000]
 			want := testenv.Objdump(t, library.Machine, code)
 			got := slices.Collect(List(library.Machine, code, 0, nil))
+			var exits []int
+			for in := range Exits(library.Machine, code) {
+				exits = append(exits, in.Offset)
+			}
 			branches := 0
 			for i, in := range got[:len(got)-8] { // The last may be cut.
 				if in.Offset != want[i].Offset {
 					t.Fatalf("after %+v comes %+v, and objdump has %+v", got[i-1], in, want[i])
+				}
+				if size := commonSize(code[in.Offset:]); arch == "x86_64" && size != 0 && size != in.Size {
+					t.Fatalf("%+v is taken to have %d bytes", in, size)
+				}
+				if in.Branch && uint64(in.Target) >= uint64(len(code)) && !slices.Contains(exits, in.Offset) {
+					t.Fatalf("%+v is not among the exits", in)
 				}
 				if !in.Branch || !want[i].HasTarget {
 					continue

@@ -17,6 +17,10 @@ func X86(code []byte) (x86asm.Inst, error) {
 
 func decodeX86(code []byte, offset int, spell bool) Instruction {
 	in, rest := Instruction{Offset: offset, Size: 1}, code[offset:]
+	if size := commonSize(rest); size > 0 && !spell {
+		in.Size = size
+		return in
+	}
 	if bytes.HasPrefix(rest, []byte{0xf3, 0x0f, 0x1e, 0xfa}) {
 		in.Size, in.Text = 4, "endbr64"
 		return in
@@ -61,16 +65,7 @@ func vectorSize(code []byte) int {
 	}
 	opcode, modRM, sib := head[size], head[size+1], head[size+2]
 	if size++; table != 1 || opcode != 0x77 { // vzeroupper has no operands.
-		size++
-		mode, base := modRM>>6, modRM&7
-		if mode != 3 && base == 4 {
-			size, base = size+1, sib&7
-		}
-		if mode == 1 {
-			size++
-		} else if mode == 2 || mode == 0 && base == 5 {
-			size += 4
-		}
+		size += operandSize(modRM, sib)
 	}
 	if table == 3 || table == 1 && bytes.IndexByte([]byte{0x70, 0x71, 0x72, 0x73, 0xc2, 0xc4, 0xc5, 0xc6}, opcode) >= 0 {
 		size++ // an immediate byte

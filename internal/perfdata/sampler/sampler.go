@@ -4,10 +4,7 @@
 package sampler
 
 import (
-	"errors"
-	"fmt"
 	"os"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +28,7 @@ type Sampler struct {
 	rings   []*ring
 	events  []int
 	queue   *queue
-	wake    *os.File // an eventfd, which ends the draining
+	waiter  *waiter
 	done    chan struct{}
 
 	// twice is nil unless a thread can have two events on a CPU.
@@ -68,15 +65,9 @@ func (s *Sampler) attachRunning(pid int) ([]byte, error) {
 // start has attach open the events and return the records that precede theirs.
 func start(attach func(*Sampler) ([]byte, error)) (_ *Sampler, err error) {
 	s := &Sampler{queue: newQueue(), done: make(chan struct{})}
-	wake, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
-	if err != nil {
-		return nil, err
-	}
-	s.wake = os.NewFile(uintptr(wake), "wake")
 	defer func() {
 		if err != nil {
 			s.release()
-			s.wake.Close()
 		}
 	}()
 	if s.rings, err = openRings(); err != nil {
@@ -94,6 +85,13 @@ func start(attach func(*Sampler) ([]byte, error)) (_ *Sampler, err error) {
 	if err != nil {
 		return nil, err
 	}
+	var fds []int
+	for _, r := range s.rings {
+		fds = append(fds, r.fd)
+	}
+	if s.waiter, err = newWaiter(fds); err != nil {
+		return nil, err
+	}
 	s.queue.add(func(dst []byte) []byte { return perfdata.AppendRound(append(append(dst, head...), before...)) })
 	go s.run()
 	return s, nil
@@ -103,16 +101,14 @@ func start(attach func(*Sampler) ([]byte, error)) (_ *Sampler, err error) {
 func (s *Sampler) Read(p []byte) (int, error) { return s.queue.Read(p) }
 
 // Stop ends the sampling. What has been sampled can still be read.
-func (s *Sampler) Stop() {
-	_, _ = s.wake.Write([]byte{7: 1}) // It fails only after Close.
-}
+func (s *Sampler) Stop() { s.waiter.stop() }
 
 // Close ends the sampling, drops what has not been read, and frees all.
 func (s *Sampler) Close() error {
 	s.Stop()
 	s.queue.end(os.ErrClosed)
 	<-s.done
-	return s.wake.Close()
+	return nil
 }
 
 // Stripped returns how many samples have no stack copy because the reader lagged.
@@ -126,20 +122,7 @@ func (s *Sampler) Watched() time.Duration { return s.watched }
 func (s *Sampler) run() {
 	defer close(s.done)
 	defer s.release()
-	// The thread ends with the goroutine, and takes its priority along.
-	runtime.LockOSThread()
-	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), -20) // Only the privileged may.
-
-	waits := []unix.PollFd{{Fd: int32(s.wake.Fd()), Events: unix.POLLIN}}
-	for _, r := range s.rings {
-		waits = append(waits, unix.PollFd{Fd: int32(r.fd), Events: unix.POLLIN})
-	}
-	unsettled := false
-	for waits[0].Revents == 0 {
-		if _, err := unix.Poll(waits, int(tick.Milliseconds())); err != nil && !errors.Is(err, unix.EINTR) {
-			s.queue.end(fmt.Errorf("wait for samples: %w", err))
-			return
-		}
+	for unsettled := false; s.waiter.wait(tick); {
 		// One empty round delivers the last records; more would only wake the reader.
 		fresh := s.pending()
 		if fresh || unsettled {
