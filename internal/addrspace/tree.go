@@ -53,8 +53,8 @@ func readChange(r perfdata.Record, time uint64) (change, bool, error) {
 	return change{}, false, nil
 }
 
-// apply takes changes in order of time, and returns the space that is current afterward.
-func (t *tree) apply(c change) *Space {
+// apply takes changes in order of time.
+func (t *tree) apply(c change) {
 	s := t.process(c.task.PID).spaceAt(Never)
 	if m := c.mapping; m != nil {
 		m.Space, s.Mappings = s, append(s.Mappings, m)
@@ -62,7 +62,7 @@ func (t *tree) apply(c change) *Space {
 		if _, ok := DumpPID(m.Path); ok {
 			t.Markers, s.Markers = append(t.Markers, m), append(s.Markers, m)
 		}
-		return s
+		return
 	}
 	if name := cmp.Or(c.task.Name, t.threadName(c.task.ParentTID, Never-1, new(Cell))); name != "" {
 		t.threads[c.task.TID] = append(t.threads[c.task.TID], threadName{c.time, name})
@@ -77,7 +77,6 @@ func (t *tree) apply(c change) *Space {
 	case s.Program == "" && c.task.TID == c.task.PID:
 		s.Program = c.task.Name // Runtimes rename their main thread, which does not rename the program.
 	}
-	return s.spaceAt(Never)
 }
 
 // replay builds the processes from changes in any order, for lookups at any time.

@@ -27,7 +27,7 @@ func needX86(t *testing.T) {
 func (j *job) recordTiers() {
 	needX86(j.T)
 	j.output("gcc", "-O2", "-I", filepath.Join(testenv.Root(), "include"), "-o", "tiers", "tiers.c")
-	j.write("app.lua", "function sum(n)\nlocal i = n\nx = x * x\nbump()\nuntil i == 0\nreturn x\n", 0o644)
+	j.write("app.lua", "function sum(n)\nlocal i = n\nx = x * x\nbump()\nuntil i == 0\nreturn x\n")
 	j.record(0, "--mode", "ir", "./tiers", filepath.Join(j.dir, "app.lua"))
 	testenv.Check(j, os.Rename(filepath.Join(j.dir, "out"), filepath.Join(j.dir, "moved")))
 }
@@ -149,7 +149,7 @@ func (c *listingCheck) checkCall(in code.Instruction, target uint64) {
 
 func (j *job) installNotes() string {
 	needX86(j.T)
-	j.write("app.lua", "function spin(n)\nrepeat n = n - 1 until n == 0\n", 0o644)
+	j.write("app.lua", "function spin(n)\nrepeat n = n - 1 until n == 0\n")
 	return testenv.CompileC(j, "testdata/notes.c")
 }
 

@@ -21,12 +21,12 @@ import (
 // hotLine is a part of hot.js that no function's name holds.
 const hotLine = "1103515245"
 
-func (j *job) write(name, text string, mode fs.FileMode) {
+func (j *job) write(name, text string) {
 	j.Helper()
 	path := filepath.Join(j.dir, name)
 	testenv.Check(j, os.MkdirAll(filepath.Dir(path), 0o755))
-	testenv.Check(j, os.WriteFile(path, []byte(text), mode))
-	testenv.Check(j, os.Chmod(path, mode))
+	testenv.Check(j, os.WriteFile(path, []byte(text), 0o644))
+	testenv.Check(j, os.Chmod(path, 0o644))
 }
 
 // contents returns the text of each file under dir, unpacked.
@@ -79,7 +79,7 @@ func TestTheUsersFilesSurvive(t *testing.T) {
 	j.shell(0, record)
 	mine := []string{"src/main.c", "src/hot.js", "jit/notes.txt"}
 	for _, name := range mine {
-		j.write(name, "mine", 0o644)
+		j.write(name, "mine")
 	}
 	j.shell(0, record+"; perfspewd report .")
 	for _, name := range mine {
@@ -92,7 +92,7 @@ func TestTheUsersFilesSurvive(t *testing.T) {
 		t.Errorf("the bundle has the ELF files %q", dumps)
 	}
 
-	j.write("summary.md", "mine", 0o644)
+	j.write("summary.md", "mine")
 	testenv.Contains(t, j.shell(1, "perfspewd record -o . touch ran"), "already holds summary.md")
 	testenv.Contains(t, j.shell(0, "perfspewd report ."), "not written again")
 	// The command itself takes the name.
@@ -141,7 +141,7 @@ func TestNearlyFullDisk(t *testing.T) {
 
 func TestNoSources(t *testing.T) {
 	j := newJob(t)
-	j.write("dist/a:pp.js", j.read("hot.js"), 0o644)
+	j.write("dist/a:pp.js", j.read("hot.js"))
 	j.shell(0, "perfspewd record -o dist node dist/a:pp.js briefly")
 	testenv.Contains(t, j.read("dist/report.html"), hotLine)
 	j.shell(0, "perfspewd record -o dist --no-sources node dist/a:pp.js briefly; perfspewd report dist")
@@ -238,7 +238,7 @@ func TestSourceJar(t *testing.T) {
 	_, err = io.WriteString(file, j.read("Hot.java"))
 	testenv.Check(t, err)
 	testenv.Check(t, archive.Close())
-	j.write("../repository/hot/1.0/hot-1.0-sources.jar", jar.String(), 0o644)
+	j.write("../repository/hot/1.0/hot-1.0-sources.jar", jar.String())
 	const line = "% 1000033; // hot"
 
 	j.shell(0, "javac Hot.java; rm Hot.java; perfspewd record -o out java Hot 300")
@@ -255,7 +255,7 @@ func TestAppend(t *testing.T) {
 	j.shell(0, `perfspewd record --append -o out --title thrice node hot.js briefly
 		perfspewd record --append -o out sleep 0.3`)
 	testenv.Contains(t, j.read("out/report.html"), hotLine, "thrice")
-	j.write("hot.js", j.read("hot.js")+"\n", 0o644)
+	j.write("hot.js", j.read("hot.js")+"\n")
 	testenv.Contains(t, j.shell(0, "perfspewd record --append -o out node hot.js briefly"),
 		"src/hot.js changed between the runs")
 	testenv.Contains(t, j.output("sh", "-c", "cd out; perf report --stdio -i jit/run-3/perf.data"), "hot.js")

@@ -120,10 +120,10 @@ func (j *job) checkLinesAreWithinFunctions(p *profile.Profile, script string) {
 func TestJavaScriptNames(t *testing.T) {
 	j := newJob(t).asPlainUser()
 	const loop = `(n) { let s = 0; for (let i = 0; i < n; i++) s = (s * 31 + i) % 1000003; return s; }`
-	j.write("a.js", "exports.run = function run"+loop, 0o644)
-	j.write("b.js", "exports.run = function run"+loop, 0o644)
+	j.write("a.js", "exports.run = function run"+loop)
+	j.write("b.js", "exports.run = function run"+loop)
 	j.write("routes.js", `const routes = { "GET /users"`+loop+",\n"+`"GET /orders"`+loop+` };
-		for (const f of [...Object.values(routes), require("./a.js").run, require("./b.js").run]) f(2e7);`, 0o644)
+		for (const f of [...Object.values(routes), require("./a.js").run, require("./b.js").run]) f(2e7);`)
 	j.record(0, "node", "routes.js")
 
 	var got []string
@@ -180,18 +180,18 @@ func TestJavaScriptLeadsBackToTypeScript(t *testing.T) {
 	modules := testenv.NodeModules(t)
 	t.Run("bundled and minified", func(t *testing.T) {
 		j := newJob(t)
-		j.write("sum.ts", sumTS, 0o644)
+		j.write("sum.ts", sumTS)
 		j.output("node", modules+"/esbuild/bin/esbuild", "sum.ts", "--bundle", "--minify", "--sourcemap",
 			"--outfile=app.js")
 		testenv.Check(t, os.Remove(filepath.Join(j.dir, "sum.ts")))
 		j.record(0, "node", "app.js")
-		j.write("sum.ts", j.read("out/src/sum.ts"), 0o644) // From the map.
+		j.write("sum.ts", j.read("out/src/sum.ts")) // From the map.
 		j.checkLine("checksum", "sum.ts")
 	})
 	t.Run("tsx", func(t *testing.T) {
 		j := newJob(t)
 		j.env = []string{"TMPDIR=" + testenv.Dir(t)}
-		j.write("sum.ts", sumTS, 0o644)
+		j.write("sum.ts", sumTS)
 		j.record(0, "node", "--import", modules+"/tsx/dist/loader.mjs", "sum.ts")
 		j.checkLine("checksum", "sum.ts")
 	})

@@ -34,8 +34,8 @@ type javaFrame struct {
 	indirect   bool // It was called by native code, or by a frame that has no name.
 }
 
-// javaStacks returns those of a thread.
-func (j *job) javaStacks(thread string) (stacks []javaStack) {
+// javaStacks returns those of the main thread.
+func (j *job) javaStacks() (stacks []javaStack) {
 	p := j.profile()
 	for _, s := range p.Samples {
 		stack, generated := javaStack{count: float64(s.Count), time: p.Start.Add(s.Time), inJava: p.Leaf(s).JIT()}, false
@@ -51,7 +51,7 @@ func (j *job) javaStacks(thread string) (stacks []javaStack) {
 				stack.frames = append(stack.frames, javaFrame{name: f.Function.Name, tier: l.Tier, line: f.Line})
 			}
 		}
-		if generated && p.Threads[s.Thread].Name == thread {
+		if generated && p.Threads[s.Thread].Name == "main" {
 			stacks = append(stacks, stack)
 		}
 	}
@@ -258,7 +258,7 @@ func (j *job) h2() []string {
 func TestJVMOnH2(t *testing.T) {
 	j := newJob(t).withAgent().asPlainUser()
 	j.record(0, j.h2()...)
-	stacks := j.javaStacks("main")
+	stacks := j.javaStacks()
 	j.checkReach(stacks, h2Main, 95)
 	j.checkCallers(stacks)
 	if !slices.ContainsFunc(j.profile().Threads, func(t profile.Thread) bool { return t.Name == "C2 CompilerThread0" }) {
@@ -271,7 +271,7 @@ func TestJVMOnH2(t *testing.T) {
 func TestJVMOnH2AgainstJFR(t *testing.T) {
 	j := newJob(t).withAgent().asPlainUser()
 	j.record(0, slices.Insert(j.h2(), 1, j.flightRecorder()...)...)
-	j.checkAgainstJFR(j.javaStacks("main"))
+	j.checkAgainstJFR(j.javaStacks())
 }
 
 // The input is copies of one file, as a JDK need not come with its sources.
@@ -289,7 +289,7 @@ func TestJVMOnJavacAgainstJFR(t *testing.T) {
 		args = append(args, "-J"+flag)
 	}
 	j.record(0, args...)
-	j.checkAgainstJFR(j.javaStacks("main"))
+	j.checkAgainstJFR(j.javaStacks())
 }
 
 // A JVM with no flags has no frame pointers, and is not told that it is recorded.
@@ -309,7 +309,7 @@ func TestJVMRunningH2(t *testing.T) {
 	if _ = cmd.Wait(); said.Len() > 0 || bytes.Contains(maps, []byte("libperfspew")) {
 		t.Errorf("the JVM has our agent, or said %q", &said)
 	}
-	stacks := j.javaStacks("main")
+	stacks := j.javaStacks()
 	j.checkReach(stacks, h2Main, 90)
 	j.checkCallers(stacks)
 }
