@@ -34,7 +34,8 @@ type Binary struct {
 	rules map[uint64]rule // by file offset; only an Unwinder uses it
 
 	mu    sync.Mutex
-	sites map[uint64]*Site // by file offset
+	sites map[uint64]*Site  // by file offset
+	names map[string]string // demangled, by symbol
 }
 
 type rule struct {
@@ -86,7 +87,7 @@ func (b *Binaries) open(m *Mapping, root string) *Binary {
 			Cause: fmt.Sprintf("it is not the build that ran (%x), so its code has no names", m.BuildID)})
 		return nil
 	}
-	return &Binary{file: file, rules: map[uint64]rule{}, sites: map[uint64]*Site{}}
+	return &Binary{file: file, rules: map[uint64]rule{}, sites: map[uint64]*Site{}, names: map[string]string{}}
 }
 
 // sameBuild allows for perf, which pads short ids with zeros and cuts long ones.
@@ -140,12 +141,21 @@ func (b *Binary) describe(offset uint64) *Site {
 	rule, ok := b.file.Rule(addr)
 	site.Outermost = ok && rule.Return.How == ehframe.Undefined
 	if symbol, ok := b.file.Symbol(addr); ok {
-		site.Symbol, site.Lines = objfile.Demangle(symbol.Name), b.file.Lines(addr)
+		site.Symbol, site.Lines = b.demangle(symbol.Name), b.file.Lines(addr)
 		for i := range site.Lines {
-			site.Lines[i].Function = objfile.Demangle(site.Lines[i].Function)
+			site.Lines[i].Function = b.demangle(site.Lines[i].Function)
 		}
 	}
 	return site
+}
+
+func (b *Binary) demangle(symbol string) string {
+	name, known := b.names[symbol]
+	if !known {
+		name = objfile.Demangle(symbol)
+		b.names[symbol] = name
+	}
+	return name
 }
 
 // symbolAt returns the symbol at an offset in the file, and the offset of its start.
@@ -155,7 +165,9 @@ func (b *Binary) symbolAt(offset uint64) (name string, start uint64) {
 	}
 	addr, mapped := b.file.Address(offset)
 	if symbol, ok := b.file.Symbol(addr); mapped && ok {
-		return objfile.Demangle(symbol.Name), offset - (addr - symbol.Start)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return b.demangle(symbol.Name), offset - (addr - symbol.Start)
 	}
 	return "", 0
 }

@@ -22,6 +22,7 @@ type outline struct {
 	// The lowest timestamp but zero, and the highest.
 	firstTime, lastTime uint64
 	torn                bool
+	samples             uint64
 	// The records that the kernel had no room for. At its end, perf counts them again as samples.
 	lostRecords, lostSamples uint64
 	cycles                   *perfdata.CycleClock
@@ -56,6 +57,7 @@ func (o *outline) extend(next outline) {
 	o.changes, o.lastTime = append(o.changes, next.changes...), max(o.lastTime, next.lastTime)
 	o.Size, o.torn, o.Traced, o.cycles = next.Size, next.torn, o.Traced || next.Traced, cmp.Or(next.cycles, o.cycles)
 	o.firstTime, o.KernelText = earliest(o.firstTime, next.firstTime), cmp.Or(o.KernelText, next.KernelText)
+	o.samples += next.samples
 	o.lostRecords, o.lostSamples = o.lostRecords+next.lostRecords, o.lostSamples+next.lostSamples
 }
 
@@ -70,8 +72,15 @@ func (o *outline) Duration() time.Duration {
 	return time.Duration(o.lastTime - min(o.firstTime, o.lastTime))
 }
 
-// LostRecords counts the records that are missing from the recording.
-func (o *outline) LostRecords() uint64 { return max(o.lostRecords, o.lostSamples) }
+// LostRecords counts the records that are missing from the recording. Only
+// perf's count at its end shows a buffer that stayed full. Some kernels put a
+// few samples in that count with room to spare, which move no share that is shown.
+func (o *outline) LostRecords() uint64 {
+	if o.lostRecords == 0 && o.lostSamples <= o.samples/1000 {
+		return 0
+	}
+	return max(o.lostRecords, o.lostSamples)
+}
 
 func readPart(f *perfdata.File, s *perfdata.Scanner) (o outline, _ error) {
 	for r := s.Next(); r != nil; r = s.Next() {
@@ -82,6 +91,7 @@ func readPart(f *perfdata.File, s *perfdata.Scanner) (o outline, _ error) {
 		}
 		switch r.Type() {
 		case perfdata.TypeSample:
+			o.samples++
 		case perfdata.TypeFinishedRound:
 			o.Rounds = append(o.Rounds, Round{s.Offset(), o.lastTime})
 		case perfdata.TypeLost:

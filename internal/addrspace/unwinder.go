@@ -135,7 +135,9 @@ func (u *Unwinder) Chain(s *perfdata.Sample, dst []uint64) []uint64 {
 	}
 	switch {
 	case len(user) > 0:
-		return u.appendCallers(p, append(dst, ContextUser, le.Uint64(user)), user[8:])
+		at := le.Uint64(user)
+		u.rule(p, p.find(at), at, s.Time) // gets its name ready while the job runs
+		return u.appendCallers(p, append(dst, ContextUser, at), user[8:])
 	case len(dst) == 0:
 		return append(dst, ContextUser, s.IP)
 	}
@@ -185,19 +187,20 @@ func (u *Unwinder) walk(p *present, chain []uint64, byKernel []byte) []uint64 {
 // frame pointer leads there.
 func (u *Unwinder) step(p *present, r *region, at uint64) (stepped, framed bool) {
 	s := &u.stack
-	var found rule
-	if r != nil && u.binary(p, r) != nil {
-		found = u.nativeRule(p, r, at)
-	} else {
-		found = u.generatedRule(p, at, s.Time)
-	}
-	if found.known {
+	if found := u.rule(p, r, at, s.Time); found.known {
 		return s.ByRule(&found.Rule), s.KeepsFramePointer(&found.Rule)
 	}
 	if s.Interrupted && p.memory != nil && s.ByReturnAddress(p.memory, p.isCode) {
 		return true, false
 	}
 	return s.ByFramePointer(), true
+}
+
+func (u *Unwinder) rule(p *present, r *region, at, time uint64) rule {
+	if r != nil && u.binary(p, r) != nil {
+		return u.nativeRule(p, r, at)
+	}
+	return u.generatedRule(p, at, time)
 }
 
 func (u *Unwinder) nativeRule(p *present, r *region, at uint64) rule {
