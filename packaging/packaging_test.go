@@ -137,5 +137,5 @@ func TestGoInstall(t *testing.T) {
 	h.sh("rm -rf clone")
 
 	h.checkDemo()
-	h.expect("javac Main.java && perfspewd record -o profile -- java Main", `\d% .* Main.work`, `libperfspew-jvmti.so`)
+	h.expect("javac Main.java && perfspewd record -o profile -- java Main", `\d% .* Main.work +Main.java:\d+ +C2`)
 }

@@ -122,7 +122,7 @@ func TestNearlyFullDisk(t *testing.T) {
 	const script = `mkdir disk; mount -t tmpfs -o size=6m none disk
 		perfspewd record -o disk true
 		perfspewd record -o disk sh -c 'echo $$ > pid; seq -f "%.0f0 10 name" 500000 > /tmp/perf-$$.map
-			head -c 9M /dev/zero > disk/filler || truncate -s -512K disk/filler'
+			head -c $(($(stat -f -c "%a * %S" disk) - 512 * 1024)) /dev/zero > disk/filler'
 		test "$(wc -l < /tmp/perf-$(cat pid).map)" = 500000
 		rm disk/filler /tmp/perf-$(cat pid).map; cp -r disk out`
 	_, stderr := j.run(0, j.command("unshare", "--mount", "sh", "-ec", script))

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/perfspewd/perfspewd/internal/dumpfile"
+	"github.com/perfspewd/perfspewd/internal/profile"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
@@ -87,7 +88,13 @@ func TestABundleKeepsOnlySampledCode(t *testing.T) {
 	dumps := slices.Collect(maps.Values(testenv.Dumps(filepath.Join(j.dir, "out"))))
 	x, err := dumpfile.Open(dumps[0])
 	testenv.Check(t, err)
-	if len(x.Loads) == 0 || len(x.Omitted) < 5*len(x.Loads) {
+	sampled := j.profile().Locations
+	for _, l := range x.Loads {
+		if !slices.ContainsFunc(sampled, func(at *profile.Location) bool { return at.Offset-l.Addr < uint64(l.Size) }) {
+			t.Errorf("the dump has the code at %#x, which no sample reached", l.Addr)
+		}
+	}
+	if len(x.Loads) == 0 || len(x.Omitted) == 0 {
 		t.Errorf("the dump has the code of %d functions, and lists %d more", len(x.Loads), len(x.Omitted))
 	}
 	stdout := j.output("perfspewd", "check", "out/perf.data")

@@ -1,6 +1,7 @@
 package record_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,12 +63,15 @@ func TestJVMWithoutAgent(t *testing.T) {
 	j.checkLine("Hot.mix", "Hot.java")
 }
 
-func TestAnyoneCanUploadTheBundle(t *testing.T) {
+func TestAnotherUsersBundleCanBeHandedOver(t *testing.T) {
 	testenv.NeedRoot(t)
 	j := newJob(t).withAgent()
 	j.output("javac", "Hot.java")
 	j.record(0, "setpriv", "--reuid=65533", "--regid=65533", "--clear-groups", "java", "-XX:-UsePerfData", "Hot", "0")
 	j.checkNamed("Hot.")
+	j.asPlainUser().shell(1, "cat out/summary.md")
+	j.plain = false
+	j.output("chown", "-R", fmt.Sprint(nobody), "out")
 	j.asPlainUser().output("cp", "-r", "out", "uploaded")
 }
 

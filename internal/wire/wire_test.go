@@ -36,7 +36,13 @@ func TestVectorsDecode(t *testing.T) {
 			Lines: debuginfo.Table{Files: []string{"a"}, Frames: []debuginfo.Frame{{Name: "g", Line: 2, Column: 3}},
 				Entries: []debuginfo.Entry{{Line: 4, Column: 5, Frame: 1}, {Offset: 8, Line: 1, File: wire.IRFile}}}},
 		"recorded-ir-graph": {Time: time, Addr: addr, Size: 4, Name: "T: f (a:1:2)", Code: code, IRExtension: "lir", CFI: []byte{0x0e, 16},
-			Passes: []wire.Pass{{Name: "GVN", Graph: []byte("[]")}}, Lines: debuginfo.Table{Entries: []debuginfo.Entry{{Offset: 1, Line: 42, File: wire.IRFile}}}},
+			Passes: []wire.Pass{{Name: "GVN", Graph: []byte("[]")}},
+			MoreIR: []wire.IR{{Extension: "lir", Text: []byte("Add r1\nop9\nfree text\n")}, {Extension: "ssa", Text: []byte("v1\n")}},
+			Lines: debuginfo.Table{Files: []string{"a", "b"}, Frames: []debuginfo.Frame{{Name: "g", Line: 2, Column: 3}},
+				Entries: []debuginfo.Entry{{Offset: 1, Line: 42, File: wire.IRFile}},
+				Others: []debuginfo.Entry{{Line: 1, Column: 2}, {Offset: 1, Line: 8, File: 1, Frame: 1}, {Offset: 3, Line: 4},
+					{Line: 1, File: wire.IRFile - 1}, {Offset: 1, Line: 2, File: wire.IRFile - 1}, {Offset: 3, Line: 3, File: wire.IRFile - 1},
+					{Offset: 1, Line: 1, File: wire.IRFile - 2}}}},
 	} {
 		testenv.Check(t, got.Parse(frame(name)))
 		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
