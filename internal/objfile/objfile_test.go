@@ -254,6 +254,9 @@ func TestSparseSections(t *testing.T) {
 }
 
 func TestVDSO(t *testing.T) {
+	if testing.Short() {
+		t.Skip("qemu-user maps no vdso")
+	}
 	f, err := OwnVDSO()
 	testenv.Check(t, err)
 	s := lookup(t, f, "clock_gettime")
