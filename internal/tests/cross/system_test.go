@@ -151,7 +151,7 @@ func (v visit) checkDaemon(t *testing.T) {
 // checkRecord covers our own sampler, for a command and for -p, and perf as the source.
 func (v visit) checkRecord(t *testing.T) {
 	for _, output := range []string{"record.txt", "running.txt", "piped.txt"} {
-		contains(t, output, v.read(t, output), `Demo +isPrime +primes.go:\d`)
+		contains(t, output, v.read(t, output), `isPrime +primes.go:\d+ +Demo`)
 	}
 	contains(t, "perf's reading of the bundle", v.read(t, "bundle.txt"), `Demo: isPrime`)
 	// The demo's functions keep no frame pointer, so only the stack copy leads through them.
@@ -182,7 +182,7 @@ func (v visit) checkOnHost(t *testing.T) {
 	dump := fmt.Sprintf("%s/dumps/jit-%d.dump", v.out, pid)
 	testenv.Run(t, perfspewd, "check", dump)
 	contains(t, "dump's output", testenv.Run(t, perfspewd, "dump", dump), "Demo: collatz")
-	contains(t, "report's output", testenv.Run(t, perfspewd, "report", v.out+"/bundle"), `Demo +isPrime +primes.go:\d`)
+	contains(t, "report's output", testenv.Run(t, perfspewd, "report", v.out+"/bundle"), `isPrime +primes.go:\d+ +Demo`)
 
 	summary := testenv.Run(t, "sh", "-c", `PERFSPEW_SOCKET=$0 "$@" 2>&1`, dir+"/no-daemon",
 		perfspewd, "inject", "--dir", v.out+"/dumps", "--elf-dir", dir+"/elf", "-i", v.out+"/go.data", "-o", dir+"/jit.data")
