@@ -36,14 +36,15 @@ func (j *job) finish(samples int) error {
 
 	err := run(j.dir, *perfspewd, slices.Concat([]string{"record", "-o", "live", "--perf-arg=" + period, "--"},
 		j.command(n))...)
-	if err != nil {
+	ended := time.Now()
+	if j.failed("live", err) {
 		return err
 	}
 	exited, err := os.Stat(filepath.Join(j.dir, "exited"))
 	if err != nil {
 		return err
 	}
-	live := time.Since(exited.ModTime())
+	live := ended.Sub(exited.ModTime())
 
 	// samply reads stock perf's recording of the same job, and so does `report`.
 	defer j.removeMaps()
@@ -57,7 +58,7 @@ func (j *job) finish(samples int) error {
 		return err
 	}
 	report, err := measured(j.dir, *perfspewd, "report", "-o", "stored", "perf.data")
-	if err != nil {
+	if j.failed("stored", err) {
 		return err
 	}
 	fmt.Printf("  %-7s samply %5.2f s", j.Name, peer.wall.Seconds())
@@ -74,4 +75,10 @@ func (j *job) finish(samples int) error {
 	}
 	fmt.Println()
 	return nil
+}
+
+// failed passes over a loss of under 2%, which stock perf also has at these rates.
+func (j *job) failed(dir string, err error) bool {
+	b, openErr := bundle.Open(filepath.Join(j.dir, dir))
+	return err != nil && (openErr != nil || b.LostRecords == 0 || b.LostRecords > b.Samples/50)
 }

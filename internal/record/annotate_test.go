@@ -56,7 +56,7 @@ func TestEightCompilations(t *testing.T) {
 	testenv.Contains(t, j.output("perf", "annotate", "-f", "--stdio", "Ion: sum (app.lua:1:1)"), "<bumpCounter>")
 }
 
-// checkListings has objdump judge the instructions of the hottest code, and a search of the dump their targets.
+// checkListings has objdump judge the instructions of all sampled code, and a search of the dump their targets.
 func (j *job) checkListings() {
 	t := j.T
 	run, err := code.Open(filepath.Join(j.dir, "out"))
@@ -74,7 +74,7 @@ func (j *job) checkListings() {
 	for _, f := range run.Functions {
 		for _, compilation := range f.Compilations {
 			hits, err := compilation.Hits()
-			if err != nil || c.listed == 60 || !slices.Contains([]string{"C1", "C2", "TurboFan", "Sparkplug"}, compilation.Tier) {
+			if err != nil || !slices.Contains([]string{"C1", "C2", "TurboFan", "Sparkplug"}, compilation.Tier) {
 				continue
 			}
 			listing, err := run.List(hits)

@@ -9,6 +9,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -85,7 +86,9 @@ const omitted = "…"
 
 var (
 	// plainWord is a name or a path. One whose first folder has a dot inside may be a URL without its scheme.
-	plainWord  = regexp.MustCompile(`^(?:[\pL\pN_.+][\pL\pN_.+-]*|(?:\.\.|\.?(?:[\pL\pN_][\pL\pN_-]*)?)/[\pL\pN_.+/-]*)$`)
+	plainWord = sync.OnceValue(func() *regexp.Regexp { // Its classes would slow every command's start.
+		return regexp.MustCompile(`^(?:[\pL\pN_.+][\pL\pN_.+-]*|(?:\.\.|\.?(?:[\pL\pN_][\pL\pN_-]*)?)/[\pL\pN_.+/-]*)$`)
+	})
 	longOption = regexp.MustCompile(`^--\w[\w-]*=`)
 )
 
@@ -99,7 +102,7 @@ func Redact(argv []string) []string {
 			word = path.Base(word)
 		}
 		switch name := longOption.FindString(word); {
-		case plainWord.MatchString(word):
+		case plainWord().MatchString(word):
 			kept = append(kept, word)
 		case name != "":
 			kept = append(kept, name+omitted)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/perfspewd/perfspewd/internal/daemon"
 	"github.com/perfspewd/perfspewd/internal/demo/compiler"
 	"github.com/perfspewd/perfspewd/internal/demo/program"
+	"github.com/perfspewd/perfspewd/internal/objfile/disasm"
 	"github.com/perfspewd/perfspewd/internal/testenv"
 )
 
@@ -175,12 +177,26 @@ func (v visit) checkCommands(t *testing.T) {
 	}
 }
 
+// checkInstructions has objdump judge our disassembly of the guest's generated code.
+func (v visit) checkInstructions(t *testing.T, dump string) {
+	for _, f := range readDump(t, dump, v.arch) {
+		ours := slices.Collect(disasm.List(v.arch.machine, f.Code, 0, nil))
+		theirs := testenv.Objdump(t, v.arch.machine, f.Code)
+		same := func(a disasm.Instruction, b testenv.Instruction) bool { return a.Offset == b.Offset }
+		if len(ours) == 0 || !slices.EqualFunc(ours, theirs, same) {
+			t.Errorf("%s has the instructions %+v, and objdump has %+v", f.Name, ours, theirs)
+		}
+	}
+}
+
 // checkOnHost reads the guest's files with this machine's build.
 func (v visit) checkOnHost(t *testing.T) {
 	perfspewd, dir := testenv.Perfspewd(t), t.TempDir()
 	_, _, pid := v.demoRun(t, "go")
 	dump := fmt.Sprintf("%s/dumps/jit-%d.dump", v.out, pid)
 	testenv.Run(t, perfspewd, "check", dump)
+	v.checkInstructions(t, dump)
+	contains(t, "annotate's output", testenv.Run(t, perfspewd, "annotate", v.out+"/bundle", "isPrime"), `(?s)primes.go:\d.*\bret\b`)
 	contains(t, "dump's output", testenv.Run(t, perfspewd, "dump", dump), "Demo: collatz")
 	contains(t, "report's output", testenv.Run(t, perfspewd, "report", v.out+"/bundle"), `isPrime +primes.go:\d+ +Demo`)
 
