@@ -24,7 +24,7 @@ summary prints it. DIR is a bundle or a perf.data.`,
 	numbers := cmd.Flags().IntSliceP("compilation", "c", nil, "show the compilations with these `NUMBERS`")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		run, err := code.Open(args[0])
+		run, err := openCode(args[0])
 		if err != nil {
 			return err
 		}

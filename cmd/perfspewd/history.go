@@ -1,7 +1,9 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +26,7 @@ DIR is a bundle, a perf.data, a dump, or a folder of dumps.`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, with every compilation")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		run, err := code.Open(args[0])
+		run, err := openCode(args[0])
 		if err != nil {
 			return err
 		}
@@ -37,7 +39,7 @@ DIR is a bundle, a perf.data, a dump, or a folder of dumps.`,
 		}
 		switch {
 		case *asJSON:
-			return printJSON(cmd.OutOrStdout(), run.History(functions))
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(run.History(functions)) // Indented, it is twice as large.
 		case len(args) == 1:
 			return run.History(functions).WriteText(cmd.OutOrStdout())
 		}
@@ -49,6 +51,11 @@ DIR is a bundle, a perf.data, a dump, or a folder of dumps.`,
 		return nil
 	}
 	return cmd
+}
+
+func openCode(path string) (*code.Run, error) {
+	debug.SetGCPercent(400) // most of what is allocated lives to the end
+	return code.Open(path)
 }
 
 func noSuchFunction(dir, name string) error {

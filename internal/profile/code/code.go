@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/perfspewd/perfspewd/internal/addrspace"
@@ -95,18 +96,26 @@ func OpenRecording(path string, read func(file string) ([]byte, error)) (*Run, e
 
 // New reads the samples and the dumps of an open recording, which nothing else may use meanwhile.
 func New(r *addrspace.Recording, binaries *addrspace.Binaries, read func(file string) ([]byte, error)) (*Run, error) {
-	lister, err := newLister(r, binaries, read)
-	if err != nil {
-		return nil, err
-	}
-	run := &Run{Lister: lister, Samples: lister.samples}
 	var dumps []*dumpfile.Index
 	for _, d := range r.Dumps {
 		if d.Index != nil {
 			dumps = append(dumps, d.Index)
 		}
 	}
-	return run, run.group(dumps, r.Began())
+	pasts, err := readPasts(dumps)
+	if err != nil {
+		return nil, err
+	}
+	run := new(Run)
+	var playing sync.WaitGroup
+	playing.Go(func() { run.play(pasts, r.Began()) })
+	lister, err := newLister(r, binaries, read)
+	if playing.Wait(); err != nil {
+		return nil, err
+	}
+	run.Lister, run.Samples = lister, lister.samples
+	run.group(pasts)
+	return run, nil
 }
 
 func openDumps(path string) (*Run, error) {
@@ -124,8 +133,14 @@ func openDumps(path string) (*Run, error) {
 	if dumps == nil {
 		return nil, fmt.Errorf("%s is no bundle, and has no jit-PID.dump; name a folder that record or the daemon wrote", path)
 	}
+	pasts, err := readPasts(dumps)
+	if err != nil {
+		return nil, err
+	}
 	run := new(Run)
-	return run, run.group(dumps, began)
+	run.play(pasts, began)
+	run.group(pasts)
+	return run, nil
 }
 
 // Close closes the run's files.
@@ -142,36 +157,68 @@ type loadKey struct {
 	time, addr uint64
 }
 
-func (r *Run) group(dumps []*dumpfile.Index, began uint64) error {
-	sampled := map[loadKey]*Hits{}
+// A past is what one dump compiled. Its lists run in step.
+type past struct {
+	dump         *dumpfile.Index
+	loads        []dumpfile.Summary
+	compilations []Compilation
+	functions    []Function // Each as if it had no other compilation.
+}
+
+func readPasts(dumps []*dumpfile.Index) (pasts []*past, _ error) {
+	for _, d := range dumps {
+		loads, err := d.History()
+		if d.Close(); err != nil {
+			return nil, err
+		}
+		pasts = append(pasts, &past{dump: d, loads: loads})
+	}
+	return pasts, nil
+}
+
+// play finds all that needs no samples.
+func (r *Run) play(pasts []*past, began uint64) {
+	for _, p := range pasts {
+		s := story{began: began}
+		p.loads = withoutReplays(p.loads)
+		p.compilations, p.functions = s.play(p.loads, p.dump.Notes), make([]Function, len(p.loads))
+		r.Events = append(r.Events, s.events...)
+		for i := range p.compilations {
+			p.name(i)
+		}
+	}
+}
+
+func (p *past) name(i int) {
+	c := &p.compilations[i]
+	name := runtimes.ParseName(text.Line(c.symbol))
+	c.Tier, p.functions[i] = name.Tier, Function{Identity: profile.IdentityOf(name), helper: name.Kind == runtimes.Helper}
+}
+
+func (r *Run) group(pasts []*past) {
+	sampled, count := map[loadKey]*Hits{}, 0
 	if r.Lister != nil {
 		for _, h := range r.Hottest {
 			sampled[loadKey{h.function.Dump.Index, h.function.Load.Time, h.function.Start}] = h
 		}
 	}
-	functions := map[profile.Identity]*Function{}
-	for _, d := range dumps {
-		loads, err := d.History()
-		if d.Close(); err != nil {
-			return err
-		}
-		loads = withoutReplays(loads)
-		s := story{began: began}
-		all := s.play(loads, d.Notes)
-		r.Events = append(r.Events, s.events...)
-		for i := range all {
-			c := &all[i]
-			if c.hits = sampled[loadKey{d, loads[i].Time, loads[i].Addr}]; c.hits != nil {
+	for _, p := range pasts {
+		count = max(count, len(p.loads))
+	}
+	functions := make(map[profile.Identity]*Function, count/2)
+	for _, p := range pasts {
+		for i := range p.compilations {
+			c := &p.compilations[i]
+			if c.hits = sampled[loadKey{p.dump, p.loads[i].Time, p.loads[i].Addr}]; c.hits != nil {
 				c.symbol, c.Samples = c.hits.Symbol, c.hits.Samples
+				p.name(i)
 			}
-			name := runtimes.ParseName(text.Line(c.symbol))
-			id := profile.IdentityOf(name)
-			f := functions[id]
+			f := functions[p.functions[i].Identity]
 			if f == nil {
-				f = &Function{Identity: id, helper: name.Kind == runtimes.Helper}
-				functions[id], r.Functions = f, append(r.Functions, f)
+				f = &p.functions[i]
+				functions[f.Identity], r.Functions = f, append(r.Functions, f)
 			}
-			c.Tier, f.Samples, f.Compilations = name.Tier, f.Samples+c.Samples, append(f.Compilations, c)
+			f.Samples, f.Compilations = f.Samples+c.Samples, append(f.Compilations, c)
 		}
 	}
 	for _, f := range r.Functions {
@@ -181,7 +228,6 @@ func (r *Run) group(dumps []*dumpfile.Index, began uint64) error {
 		}
 	}
 	slices.SortStableFunc(r.Functions, func(a, b *Function) int { return cmp.Compare(b.Samples, a.Samples) })
-	return nil
 }
 
 // Find returns the functions that a report may call by a name, the hottest first.

@@ -107,8 +107,9 @@ func (a *assignment) callTimes(from int) (times [2]map[edge]float64) {
 					times[side][e], counted[e] = times[side][e]+a.weight(side, t), t
 				}
 			}
-			for k, callee := range t.calls[:len(t.calls)-1] {
-				e, mayBeNew := a.edge(side, t.calls[k+1], callee)
+			calls := a.sides[side].calls(t)
+			for k, callee := range calls[:len(calls)-1] {
+				e, mayBeNew := a.edge(side, calls[k+1], callee)
 				edited := mayBeNew && e.site != anyLine
 				switch {
 				case side != from && (edited || mayBeNew && a.grown[e.callee]):
@@ -126,19 +127,20 @@ func (a *assignment) callTimes(from int) (times [2]map[edge]float64) {
 }
 
 // depth returns the place among a trace's calls of the function that answers for it, or -1.
-func (a *assignment) depth(t *trace, side int) int {
-	for k := len(t.calls) - 1; k > 0 && len(a.newCalls) > 0; k-- {
-		if e, ok := a.edge(side, t.calls[k], t.calls[k-1]); ok && (e.site != anyLine || a.grown[e.callee]) &&
+func (a *assignment) depth(calls []call, side int) int {
+	for k := len(calls) - 1; k > 0 && len(a.newCalls) > 0; k-- {
+		if e, ok := a.edge(side, calls[k], calls[k-1]); ok && (e.site != anyLine || a.grown[e.callee]) &&
 			a.newCalls[e] {
 			return k
 		}
 	}
-	return slices.IndexFunc(t.calls, func(c call) bool { return a.grown[c.function] })
+	return slices.IndexFunc(calls, func(c call) bool { return a.grown[c.function] })
 }
 
 func (a *assignment) owner(t *trace, side int) int32 {
-	if k := a.depth(t, side); k >= 0 {
-		return t.calls[k].function
+	calls := a.sides[side].calls(t)
+	if k := a.depth(calls, side); k >= 0 {
+		return calls[k].function
 	}
 	return -1
 }
@@ -185,11 +187,12 @@ func (a *assignment) describe(changes []Change, to int) {
 	for side, traces := range a.traces {
 		for i := range traces {
 			t := &traces[i]
-			k := a.depth(t, side)
-			if k < 0 || details[t.calls[k].function] == nil {
+			calls := a.sides[side].calls(t)
+			k := a.depth(calls, side)
+			if k < 0 || details[calls[k].function] == nil {
 				continue
 			}
-			d, weight, at := details[t.calls[k].function], a.weight(side, t), a.sides[side].lines[t.calls[k].line]
+			d, weight, at := details[calls[k].function], a.weight(side, t), a.sides[side].lines[calls[k].line]
 			if side != to {
 				weight = -weight
 			} else if at.number > 0 {
@@ -197,7 +200,7 @@ func (a *assignment) describe(changes []Change, to int) {
 			}
 			d.sites[at.site] += weight
 			if k > 0 {
-				d.parts[a.functions[t.calls[k-1].function].Label()] += weight
+				d.parts[a.functions[calls[k-1].function].Label()] += weight
 			} else {
 				d.parts[cmp.Or(t.helper, ownCode)] += weight
 			}

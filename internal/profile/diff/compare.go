@@ -47,6 +47,7 @@ func newComparison(p *Pair, runs [2][]int) *comparison {
 		for place, run := range c.runs[i] {
 			places[run] = place
 		}
+		c.traces[i] = make([]trace, 0, len(s.traces))
 		for _, t := range s.traces {
 			if t.run = places[t.run]; t.run >= 0 {
 				c.traces[i] = append(c.traces[i], t)
@@ -54,7 +55,7 @@ func newComparison(p *Pair, runs [2][]int) *comparison {
 		}
 	}
 	c.least = leastShare * stats.Mean(c.values(func(r run) float64 { return r.sampled })[base])
-	c.self = c.sum(func(t *trace, _ int) int32 { return t.calls[0].function })
+	c.self = c.sum(func(t *trace, _ int) int32 { return t.leaf.function })
 	c.setSpeeds(nil)
 	return c
 }
@@ -113,7 +114,7 @@ func (c *comparison) totals() table {
 	totals, counted := c.newTable(), make([]*trace, len(c.functions))
 	for side, traces := range c.traces {
 		for i := range traces {
-			for _, call := range traces[i].calls {
+			for _, call := range c.sides[side].calls(&traces[i]) {
 				if t := &traces[i]; counted[call.function] != t { // Once, however deep it recurses.
 					counted[call.function] = t
 					totals.add(side, call.function, t)
@@ -176,7 +177,7 @@ func (c *comparison) findSpeeds() float64 {
 		blamed := c.assign(base, next)
 		under := c.sum(func(t *trace, side int) int32 {
 			if owner := blamed.owner(t, side); owner >= 0 && c.growth(&blamed.own, owner, base, next) > 0 {
-				return t.calls[0].function
+				return t.leaf.function
 			}
 			return -1
 		})

@@ -99,8 +99,9 @@ func (r *Result) flame() flame {
 		children := map[string][]weighted{}
 		for _, t := range n.traces {
 			time[t.side] += t.weight
-			if k := len(t.calls) - 1 - n.depth; k >= 0 {
-				name := c.functions[t.calls[k].function].Label()
+			calls := c.sides[t.side].calls(t.trace)
+			if k := len(calls) - 1 - n.depth; k >= 0 {
+				name := c.functions[calls[k].function].Label()
 				children[name] = append(children[name], t)
 			} else if k == -1 && t.helper != "" {
 				children[t.helper] = append(children[t.helper], t)
@@ -158,8 +159,9 @@ func (r *Result) rows(side int, change Change, slower bool) (rows []row) {
 	c, times := r.comparison, map[place]float64{}
 	for i := range c.traces[side] {
 		t := &c.traces[side][i]
-		if k := slices.IndexFunc(t.calls, func(c call) bool { return c.function == change.id }); k >= 0 {
-			if at := c.sides[side].lines[t.calls[k].line]; at.number > 0 {
+		calls := c.sides[side].calls(t)
+		if k := slices.IndexFunc(calls, func(c call) bool { return c.function == change.id }); k >= 0 {
+			if at := c.sides[side].lines[calls[k].line]; at.number > 0 {
 				times[place{at.file, at.number}] += c.weight(side, t)
 			}
 		}

@@ -18,6 +18,8 @@ type side struct {
 	runs    []run
 	traces  []trace
 	lines   []line
+	callsAt [][]call // By location.
+	scratch []call
 	sources map[string][]string
 	period  float64 // What the mean sample stands for.
 
@@ -32,7 +34,8 @@ type run struct{ cpu, wall, waiting, sampled float64 }
 // A trace sums one run's samples that have the same stack.
 type trace struct {
 	run    int
-	calls  []call // Innermost first, and never empty.
+	stack  []profile.LocationID // Nil if the trace is all in one row.
+	leaf   call
 	helper string // What the innermost called, if the time is not its own.
 	value  float64
 }
@@ -74,13 +77,14 @@ func (s *sites) id(key site) int32 {
 // newSide leaves out the kernel's samples if userOnly is set.
 func newSide(b *bundle.Bundle, j *profile.Judge, ids []int32, sites *sites, userOnly bool) *side {
 	s := &side{bundle: b, sources: map[string][]string{}, lines: []line{{site: -1}}}
-	callsAt := s.readLocations(j, ids, sites)
+	s.callsAt = s.readLocations(j, ids, sites)
 	type key struct {
 		stack profile.StackID
 		run   int
 		kind  runtimes.Kind
 	}
-	index, stacks := map[key]int{}, make([][]call, len(j.Stacks))
+	index := map[key]int32{}
+	s.traces = make([]trace, 0, len(j.Stacks))
 	busy := map[slice]time.Duration{}
 	var count int64
 	s.runs = make([]run, j.Runs())
@@ -97,14 +101,9 @@ func newSide(b *bundle.Bundle, j *profile.Judge, ids []int32, sites *sites, user
 		}
 		i, seen := index[key{sample.Stack, run, charge.Kind}]
 		if !seen {
-			if stacks[sample.Stack] == nil {
-				for _, l := range j.Stacks[sample.Stack] {
-					stacks[sample.Stack] = append(stacks[sample.Stack], callsAt[l]...)
-				}
-			}
-			i = len(s.traces)
+			i = int32(len(s.traces))
 			index[key{sample.Stack, run, charge.Kind}] = i
-			s.traces = append(s.traces, newTrace(run, stacks[sample.Stack], charge, ids))
+			s.traces = append(s.traces, s.newTrace(run, j.Stacks[sample.Stack], charge, ids))
 		}
 		s.traces[i].value += float64(sample.Value)
 	}
@@ -116,15 +115,31 @@ func newSide(b *bundle.Bundle, j *profile.Judge, ids []int32, sites *sites, user
 	return s
 }
 
-func newTrace(run int, calls []call, charge profile.Charge, ids []int32) trace {
-	t := trace{run: run, calls: calls}
+// calls returns a trace's, innermost first and never none. They hold until it is called again:
+// two large profiles leave no room for a copy of every stack.
+func (s *side) calls(t *trace) []call {
+	s.scratch = s.scratch[:0]
+	if t.stack == nil {
+		return append(s.scratch, t.leaf)
+	}
+	for _, l := range t.stack {
+		s.scratch = append(s.scratch, s.callsAt[l]...)
+	}
+	return s.scratch
+}
+
+func (s *side) newTrace(run int, stack []profile.LocationID, charge profile.Charge, ids []int32) trace {
+	t := trace{run: run}
+	first := slices.IndexFunc(stack, func(l profile.LocationID) bool { return len(s.callsAt[l]) > 0 })
 	switch {
 	case charge.Kind == runtimes.Compiler:
-		t.calls = []call{{function: compilerRow}}
+		t.leaf.function = compilerRow
 	case charge.Kind == runtimes.Collector:
-		t.calls = []call{{function: collectorRow}}
-	case len(calls) == 0:
-		t.calls = []call{{function: runtimeRow}}
+		t.leaf.function = collectorRow
+	case first < 0:
+		t.leaf.function = runtimeRow
+	default:
+		t.stack, t.leaf = stack[first:], s.callsAt[stack[first]][0]
 	}
 	if id := charge.Function.ID; id < len(ids) && ids[id] < 0 {
 		t.helper = charge.Function.Name
