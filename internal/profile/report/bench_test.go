@@ -5,10 +5,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -141,9 +141,14 @@ func BenchmarkReal(b *testing.B) {
 	dir, command := testenv.Program(b, programs.TSC)
 	first, p := &profile.Profile{}, &profile.Profile{Event: "cpu-clock", Unit: profile.Nanoseconds}
 	for count := int64(0); count < samples; {
-		args := []string{"--perf-arg=-ecpu-clock", "--perf-arg=-F25000", "--", "sh", "-c", strings.Join(command, " ")}
-		run, err := bundle.LoadProfile(record(b, dir, args...))
-		testenv.Check(b, err)
+		out := filepath.Join(b.TempDir(), "out")
+		cmd := exec.Command(testenv.Perfspewd(b), append([]string{"record", "-o", out, "--perf-arg=-F25000", "--"}, command...)...)
+		cmd.Dir = dir
+		said, _ := cmd.CombinedOutput() // At this rate the kernel loses a few samples, which makes the status 1.
+		run, err := bundle.LoadProfile(out)
+		if err != nil {
+			b.Fatalf("%v\n%s", err, said)
+		}
 		if p.Append(run, len(p.Threads)); count == 0 {
 			first = run
 		}
