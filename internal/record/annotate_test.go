@@ -74,7 +74,7 @@ func (j *job) checkListings() {
 	for _, f := range run.Functions {
 		for _, compilation := range f.Compilations {
 			hits, err := compilation.Hits()
-			if err != nil || !slices.Contains([]string{"C1", "C2", "TurboFan", "Sparkplug"}, compilation.Tier) {
+			if err != nil || compilation.Samples == 0 || !slices.Contains([]string{"C1", "C2", "TurboFan", "Sparkplug"}, compilation.Tier) {
 				continue
 			}
 			listing, err := run.List(hits)
@@ -82,7 +82,10 @@ func (j *job) checkListings() {
 			c.check(compilation, listing)
 		}
 	}
-	t.Logf("%d compilations have %d instructions and %d named calls", c.listed, c.instructions, c.calls)
+	t.Logf("%d compilations have %d instructions and %d named calls; %d are astray", c.listed, c.instructions, c.calls, c.astray)
+	if c.astray > c.instructions/1000 {
+		t.Error("we are slow to find our footing")
+	}
 	if c.listed < 10 || c.calls == 0 && !dump.FromV8() {
 		t.Error("that is too few")
 	}
@@ -93,6 +96,7 @@ type listingCheck struct {
 	dump                        *dumpfile.Index
 	loads                       []dumpfile.Summary
 	listed, instructions, calls int
+	astray                      int // Instructions after bytes that are no code, until we meet objdump again.
 }
 
 func (c *listingCheck) check(compilation *code.Compilation, listing *code.Listing) {
@@ -117,14 +121,30 @@ func (c *listingCheck) check(compilation *code.Compilation, listing *code.Listin
 		}
 		return table
 	})
-	theirs := slices.DeleteFunc(testenv.Objdump(c, elf.EM_X86_64, stored.Code), func(in testenv.Instruction) bool {
-		return stored.Code[in.Offset] == 0xf1
-	})
+	theirs := map[int]testenv.Instruction{}
+	for _, in := range testenv.Objdump(c, elf.EM_X86_64, stored.Code) {
+		theirs[in.Offset] = in
+	}
+	// C1 writes a jump over the start of an instruction that it will patch, and the rest is no code.
+	inStep, doubtful := true, 0
 	for i, in := range ours {
-		want := theirs[i]
-		if c.instructions++; in.Offset != want.Offset {
-			c.Errorf("%s: %+v follows %+v, and objdump has %+v", listing.Symbol, in, ours[i-1], want)
+		want, met := theirs[in.Offset]
+		if c.instructions++; !met && inStep {
+			c.Errorf("%s: objdump has nothing at %+v, after %+v", listing.Symbol, in, ours[i-1])
 			return
+		}
+		if compilation.Tier == "C1" && stored.Code[in.Offset] == 0xe9 {
+			doubtful = in.Offset + 20
+		}
+		inStep = met && in.Offset >= doubtful && !strings.HasPrefix(in.Text, ".byte") && !strings.Contains(want.Text, "(bad)")
+		if !met {
+			c.astray++
+			continue
+		}
+		for offset := in.Offset + 1; inStep && i+1 < len(ours) && offset < ours[i+1].Offset; offset++ {
+			if skipped, ok := theirs[offset]; ok && stored.Code[offset] != 0xf1 {
+				c.Errorf("%s: %+v covers objdump's %+v", listing.Symbol, in, skipped)
+			}
 		}
 		if want.HasTarget && strings.HasPrefix(want.Text, "call") && uint64(want.Target) >= uint64(len(stored.Code)) {
 			c.checkCall(in, start+uint64(want.Target))

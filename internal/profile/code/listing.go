@@ -75,7 +75,9 @@ func (l *Lister) List(h *Hits) (*Listing, error) {
 	}
 	listing := &Listing{Symbol: h.Symbol, Samples: h.Samples, Views: []View{}, Instructions: l.instructions(h, body)}
 	for _, table := range body.Views() {
-		l.addView(listing, h, &table)
+		if slices.ContainsFunc(table.Entries, func(e debuginfo.Entry) bool { return e.Line != 0 }) {
+			l.addView(listing, h, &table)
+		}
 	}
 	l.addGraph(listing, h, body.Lines.Files)
 	return listing, nil

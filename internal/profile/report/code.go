@@ -10,6 +10,9 @@ import (
 const (
 	mostListings    = 24
 	mostListedBytes = 32 << 10
+	// The very hottest may each be larger than that.
+	firstListings  = 3
+	mostFirstBytes = 128 << 10
 	// mostHistories is how many functions have their compilations in the page.
 	mostHistories = 200
 )
@@ -49,8 +52,12 @@ func (r *Report) pageCode() *pageCode {
 
 	listings, room := map[*code.Hits]*code.Listing{}, mostListedBytes
 	for i, h := range run.Hottest {
-		if len(listings) < mostListings && (h.Size() <= room || i == 0 && h.Size() <= 8*room) {
-			listings[h], _ = run.List(h) // Without one, the page points to annotate.
+		first := i < firstListings && h.Size() <= mostFirstBytes
+		if !first && (len(listings) >= mostListings || h.Size() > room) {
+			continue
+		}
+		listings[h], _ = run.List(h) // Without one, the page points to annotate.
+		if !first {
 			room -= h.Size()
 		}
 	}

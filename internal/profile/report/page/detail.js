@@ -60,7 +60,7 @@ function tiersOf(view) {
     const count = compilations.filter((compilation) => compilation.tier === tier).length;
     return count > 0 ? [`${name} ×${count}`] : [];
   });
-  return counts.length > 0 ? [...parts, element("span", "dim", `▲ compiled in the run: ${counts.join(", ")}`)] : parts;
+  return counts.length > 0 ? [...parts, element("span", "dim", `▲ sampled compilations: ${counts.join(", ")}`)] : parts;
 }
 
 /**
