@@ -54,6 +54,9 @@ keeps its input, output, signals and exit status. Lost records make the status 1
 				}
 			}
 			f.ModeGiven = cmd.Flags().Changed("mode")
+			if f.Only != nil && !f.ModeGiven {
+				return usageError{errors.New("--only chooses among the IR of a mode; add --mode ir, ir-ops or ir-graph")}
+			}
 			return f.run(cmd.ErrOrStderr(), args)
 		},
 	}

@@ -29,6 +29,7 @@ type request struct {
 	Command command        `json:"command"`
 	Mode    *wire.Mode     `json:"mode,omitempty"`
 	Only    *regexp.Regexp `json:"only,omitempty"`
+	Gently  bool           `json:"gently,omitempty"`
 	PID     int            `json:"pid,omitempty"`
 	Address text.Address   `json:"address,omitempty"`
 }
@@ -132,12 +133,12 @@ func (c Control) Flush() error {
 func (c Control) Setting() (Setting, error) {
 	resp, err := c.call(request{Command: commandMode})
 	mode, err := field(resp.Mode, err)
-	return Setting{mode, resp.Only}, err
+	return Setting{Mode: mode, Only: resp.Only}, err
 }
 
 // Set changes it.
 func (c Control) Set(s Setting) error {
-	_, err := c.call(request{Command: commandMode, Mode: &s.Mode, Only: s.Only})
+	_, err := c.call(request{Command: commandMode, Mode: &s.Mode, Only: s.Only, Gently: s.Gently})
 	return err
 }
 

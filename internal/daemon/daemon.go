@@ -80,7 +80,7 @@ type user struct {
 
 // Start returns a daemon that is ready for connections.
 func Start(options Options) (*Daemon, error) {
-	d := &Daemon{options: options, log: cmp.Or(options.Log, zap.NewNop()), setting: Setting{options.Mode, options.Only},
+	d := &Daemon{options: options, log: cmp.Or(options.Log, zap.NewNop()), setting: Setting{Mode: options.Mode, Only: options.Only},
 		listener: options.Listener, unlisten: func() {},
 		users: map[int]*user{}, conns: map[*conn]struct{}{}, producers: map[int]*Producer{}}
 	var err error

@@ -36,7 +36,7 @@ func (d *Daemon) carryOut(uid int, req request) (resp response, err error) {
 		err = d.flush(uid)
 	case commandMode:
 		if req.Mode != nil {
-			d.set(uid, Setting{*req.Mode, req.Only})
+			d.set(uid, Setting{*req.Mode, req.Only, req.Gently})
 		}
 		s := d.settingOf(uid)
 		resp.Mode, resp.Only = &s.Mode, s.Only

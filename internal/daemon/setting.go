@@ -14,6 +14,8 @@ type Setting struct {
 	Mode wire.Mode `json:"mode"`
 	// Only, if set, matches the names of the functions whose IR and graphs are kept.
 	Only *regexp.Regexp `json:"only,omitempty"`
+	// Gently keeps root from replacing the settings that users chose for themselves.
+	Gently bool `json:"-"`
 }
 
 // load adds as much of a function as the setting asks for.
@@ -51,7 +53,9 @@ func (d *Daemon) set(uid int, s Setting) {
 	if privileged(uid) {
 		d.setting = s
 		for _, u := range d.users {
-			u.setting = nil
+			if !s.Gently {
+				u.setting = nil
+			}
 		}
 	} else {
 		d.user(uid).setting = &s

@@ -107,6 +107,9 @@ func TestAgreesWithPerfAndObjdump(t *testing.T) {
 			j.checkAgainstPerf("out")
 			if runtime.GOARCH == "amd64" && (program.Name == programs.H2.Name || program.Name == programs.TSC.Name) {
 				j.checkListings()
+				if size := len(j.read("out/report.html")); size > 5e6 {
+					t.Errorf("the page has %d bytes", size)
+				}
 			}
 		})
 	}

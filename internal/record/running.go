@@ -157,8 +157,9 @@ func (t *target) control() daemon.Control {
 func (s *session) borrowSetting(t *target) error {
 	control := t.control()
 	old, err := control.Setting()
-	if err == nil {
-		err = control.Set(s.Setting)
+	ours := s.Setting
+	if old.Gently, ours.Gently = true, true; err == nil {
+		err = control.Set(ours)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot set the mode of the daemon that process %d streams to: %w", t.PID, err)

@@ -12,7 +12,7 @@ const (
 	mostListedBytes = 32 << 10
 	// The very hottest may each be larger than that.
 	firstListings  = 3
-	mostFirstBytes = 128 << 10
+	mostFirstBytes = 48 << 10
 	// mostHistories is how many functions have their compilations in the page.
 	mostHistories = 200
 )

@@ -53,7 +53,8 @@ export class Compiled {
     }
     const title = element("h2", "name", shown ? `${shown.name} ${shown.place ?? ""}` : "What was compiled");
     this.box.replaceChildren(
-      element("div", "toolbar", title, button("close", () => this.close(), "Close")),
+      element("div", "toolbar", title, element("span", "dim", "Of the whole run; no filter applies"),
+        button("close", () => this.close(), "Close")),
       ...(shown ? this.compilationsOf(shown, state) : this.historyOf(this.code)));
     if (!this.box.open) this.box.showModal();
     for (const pane of this.box.querySelectorAll(".pane")) {
