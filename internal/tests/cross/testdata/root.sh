@@ -8,6 +8,8 @@ exec 2>&1
 		/usr/bin/dpkg --force-depends --force-bad-path -i /test/*.deb
 		systemctl is-enabled perfspewd.socket
 		trap 'journalctl --no-pager -o cat -u perfspewd >serve.log' EXIT
+		# This starts the service, which a busy emulator may take longer over than a JIT waits.
+		perfspewd status >/dev/null
 	else
 		tar -xzf /test/*.tar.gz -C /usr/local --strip-components=1
 		perfspewd serve 2>serve.log &
