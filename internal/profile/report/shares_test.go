@@ -171,13 +171,13 @@ func checkShares(b *browser, dir, tier, function string) {
 	b.click("#filters button", "tier")
 	delete(o.filters, "focus")
 	delete(o.filters, "tier")
+	b.click("#kinds button", "compiler") // First, as the busiest thread may not compile.
+	o.filters["kind"] = func(s theirSample) bool { return s.Label["kind"][0] == "compiler" }
 	thread := b.eval(`$("#threads .thread").title`)
 	b.click("#threads .thread", thread)
 	o.filters["thread"] = func(s theirSample) bool {
 		return fmt.Sprint(s.Label["thread"][0], " ", s.number("tid")) == thread
 	}
-	b.click("#kinds button", "compiler")
-	o.filters["kind"] = func(s theirSample) bool { return s.Label["kind"][0] == "compiler" }
 	o.check()
 
 	// Bottom up, the widest frame of the second row is the commonest pair of a leaf and its caller.
