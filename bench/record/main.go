@@ -71,12 +71,16 @@ func measured(dir string, command ...string) (cost, error) {
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Dir = dir
 	start := time.Now()
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return cost{}, fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
 	state := cmd.ProcessState
+	if state == nil {
+		return cost{}, err
+	}
 	return cost{time.Since(start), state.UserTime() + state.SystemTime(),
-		state.SysUsage().(*syscall.Rusage).Maxrss << 10}, nil
+		state.SysUsage().(*syscall.Rusage).Maxrss << 10}, err
 }
 
 func run(dir, program string, args ...string) error {
